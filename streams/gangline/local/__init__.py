@@ -1,0 +1,1 @@
+"""The private broker and the supervisor behind `up` and `demo`."""

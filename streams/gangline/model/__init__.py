@@ -1,0 +1,1 @@
+"""Typed values. The Avro schemas are generated from these classes and their field notes."""

@@ -1,0 +1,87 @@
+"""What the decider tells nodes to do."""
+
+from typing import Annotated
+
+from gangline.model.base import Value
+from gangline.model.jobs import Program
+
+
+class Member(Value, frozen=True):
+    """The part of a gang that is on one node."""
+
+    node: Annotated[str, "The node's name."]
+    address: Annotated[str, "Where its replicas can be reached."]
+    ranks: Annotated[list[int], "The ranks that run there."]
+
+
+class Launch(Value, frozen=True):
+    """One replica to start."""
+
+    id: Annotated[str, "Never used again; heartbeats and later commands name it."]
+    rank: Annotated[int, "Its rank in the gang, from 0."]
+    devices: Annotated[list[int], "Indexes of the devices that it may use."]
+
+
+class Start(Value, frozen=True):
+    """Start replicas of one role of a job. Skip any launch that the node already holds."""
+
+    job: Annotated[str, "The job's id."]
+    name: Annotated[str, "The job's name."]
+    attempt: Annotated[int, "Counts from 0."]
+    role: Annotated[str, "The role's name."]
+    replicas: Annotated[int, "The size of the whole gang."]
+    launches: Annotated[list[Launch], "The replicas for this node."]
+    program: Annotated[Program, "What they run."]
+    port: Annotated[int, "A port for rank 0 to listen on."]
+    grace_ms: Annotated[int, "The job's time between SIGTERM and SIGKILL."]
+    members: Annotated[list[Member], "The whole gang if it is small; else empty."] = []
+    gang_offset: Annotated[
+        int | None, "For a large gang: where it begins in the pool's partition of `gangs`."
+    ] = None
+    framework: Annotated[str | None, "Whose rendezvous variables to set."] = None
+    cut_off_ms: Annotated[
+        int | None, "Abort the replicas after this long without reaching Kafka."
+    ] = None
+
+
+class Stop(Value, frozen=True):
+    """Stop one replica, with all its children."""
+
+    launch: Annotated[str, "The launch id."]
+    grace_ms: Annotated[int, "Time between SIGTERM and SIGKILL; 0 means SIGKILL at once."]
+
+
+class Reset(Value, frozen=True):
+    """Reset one device, and on success publish a `recover` for each code."""
+
+    device: Annotated[int, "The device's index."]
+    codes: Annotated[list[str], "The faults that the reset is meant to clear."]
+
+
+class Command(Value, frozen=True):
+    """All that one step has for one node. Topic `commands`; read it with `read_committed`."""
+
+    node: Annotated[str, "The node's name, which is also the record's key."]
+    boot_id: Annotated[str, "Ignore the command unless this is the node's boot id."]
+    pool: Annotated[int, "Ignore the command unless this is the node's pool."]
+    sequence: Annotated[int, "One more than the node's previous command."]
+    step: Annotated[int, "The journal step that decided it."]
+    start: Annotated[list[Start], "Replicas to start."] = []
+    stop: Annotated[list[Stop], "Replicas to stop."] = []
+    forget: Annotated[list[str], "Ended launches to leave out of heartbeats from now on."] = []
+    reset: Annotated[list[Reset], "Devices to reset."] = []
+    resync: Annotated[
+        bool, "`start` and `stop` are complete: drop all else. Valid after a gap in sequences."
+    ] = False
+    shut_down: Annotated[str | None, "If set: why the agent must stop its replicas and exit."] = (
+        None
+    )
+
+
+class GangChunk(Value, frozen=True):
+    """Part of a large gang's members. Topic `gangs`; read it with `read_committed`."""
+
+    job: Annotated[str, "The job's id."]
+    attempt: Annotated[int, "The attempt."]
+    last: Annotated[bool, "Whether this completes the gang."]
+    members: Annotated[list[Member], "In order of first rank."]

@@ -1,0 +1,279 @@
+"""What the core decided. Folding these, in order, rebuilds its state."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from gangline.model.base import Value, Variant
+from gangline.model.commands import Reset
+from gangline.model.faults import FaultTally
+from gangline.model.jobs import Cause, JobSpec, Outcome
+from gangline.model.nodes import Registration
+from gangline.model.policy import Policy
+from gangline.model.requests import Service
+
+
+class JobEvent(Variant, frozen=True):
+    job: Annotated[str, "The job's id."]
+
+
+class NodeEvent(Variant, frozen=True):
+    node: Annotated[str, "The node's name."]
+
+
+class JobSubmitted(JobEvent, frozen=True):
+    """A job joined its queue."""
+
+    user: Annotated[str, "Who submitted it."]
+    spec: Annotated[JobSpec, "What it asks for."]
+
+
+class JobRejected(JobEvent, frozen=True):
+    """A submission broke the rules, and never joined a queue."""
+
+    user: Annotated[str, "Who submitted it."]
+    name: Annotated[str, "The name that it gave."]
+    reason: Annotated[str, "Every problem found."]
+
+
+class Allotment(Value, frozen=True):
+    """Replicas of one role on one node."""
+
+    node: Annotated[str, "The node's name."]
+    role: Annotated[int, "Index into the job's roles."]
+    ranks: Annotated[list[int], "One for each replica."]
+    devices: Annotated[list[int], "Shared out equally among the ranks, in order."]
+
+
+class GangPlaced(JobEvent, frozen=True):
+    """An attempt began. Ranks that no allotment names are survivors of the one before."""
+
+    port: Annotated[int, "The port for rank 0."]
+    allotments: Annotated[list[Allotment], "Where the new replicas go."]
+
+
+class GangPublished(JobEvent, frozen=True):
+    """A large gang's members were written to `gangs`."""
+
+    offset: Annotated[int, "Offset of the first chunk."]
+
+
+class AttemptBlamed(JobEvent, frozen=True):
+    """The attempt cannot go on. `error` is provisional, and a later event may replace it."""
+
+    cause: Annotated[Cause, "Why."]
+    detail: Annotated[str, "The same in words."]
+
+
+class StopOrdered(JobEvent, frozen=True):
+    """Replicas were told to stop, with the job's grace period."""
+
+    ranks: Annotated[list[int] | None, "Which; null for all that are alive."]
+
+
+class BlameWindowOpened(JobEvent, frozen=True):
+    """The failed replicas have stopped, and a fault may yet explain their error."""
+
+    until: Annotated[int, "When the blame becomes final."]
+
+
+class AttemptEnded(JobEvent, frozen=True):
+    """The attempt's cause is final, and what its ended replicas held is free."""
+
+    cause: Annotated[Cause, "Why it ended."]
+
+
+class JobRequeued(JobEvent, frozen=True):
+    """The job waits for another attempt."""
+
+    retries_used: Annotated[int, "Retries spent so far."]
+    not_before: Annotated[int | None, "The end of its back-off; null to go at once."]
+
+
+class JobEnding(JobEvent, frozen=True):
+    """The job will end as soon as its replicas have."""
+
+    outcome: Annotated[Outcome, "How."]
+    reason: Annotated[str | None, "Why, unless it succeeded."]
+
+
+class JobEnded(JobEvent, frozen=True):
+    """The job holds nothing and leaves the core's state."""
+
+
+class NodeRegistered(NodeEvent, frozen=True):
+    """A node joined, rebooted or changed its capacity."""
+
+    boot_id: Annotated[str, "Its boot id."]
+    registration: Annotated[Registration, "What it offers."]
+
+
+class NodeHeard(NodeEvent, frozen=True):
+    """A report was applied, so any older one is stale."""
+
+    epoch: Annotated[int, "The report's epoch."]
+    counter: Annotated[int, "The report's counter."]
+
+
+class Presence(StrEnum):
+    """Whether a node is heard from. A `silent` one keeps its work but gets no more."""
+
+    ALIVE = "alive"
+    SILENT = "silent"
+    LOST = "lost"
+    LEFT = "left"
+
+
+class PresenceChanged(NodeEvent, frozen=True):
+    """A node went quiet, was given up, said goodbye or came back."""
+
+    presence: Annotated[Presence, "What it is now."]
+
+
+class HealthChanged(NodeEvent, frozen=True):
+    """A node changed its own verdict on itself."""
+
+    unhealthy: Annotated[str | None, "Why it is unfit; null if it is fit."]
+
+
+class ServiceChanged(NodeEvent, frozen=True):
+    """An operator changed what a node may do, or its drain deadline passed."""
+
+    service: Annotated[Service, "What it may do."]
+    reason: Annotated[str, "The operator's words."]
+    evict_at: Annotated[int | None, "When its jobs will be moved; null if that is not pending."]
+
+
+class FaultChanged(NodeEvent, frozen=True):
+    """A fault occurred or was cleared."""
+
+    tally: Annotated[FaultTally, "Its counts and times."]
+    fatal: Annotated[bool, "Whether it keeps the device out of service until cleared."]
+
+
+class FaultForgotten(NodeEvent, frozen=True):
+    """The monitor dropped a cleared fault to make room for another."""
+
+    key: Annotated[str, "Device index and code, joined by a slash."]
+
+
+class ReplicasSeen(NodeEvent, frozen=True):
+    """The node reported that it holds these launches."""
+
+    launches: Annotated[list[str], "Launch ids."]
+    running: Annotated[bool, "True if they run, false if they are still starting."]
+
+
+class ReplicaEnded(NodeEvent, frozen=True):
+    """A replica is gone from its node, which is told to forget it."""
+
+    launch: Annotated[str, "The launch id."]
+    exit_code: Annotated[int | None, "Its status; null if it vanished or was aborted."]
+
+
+class ReplicasAbandoned(NodeEvent, frozen=True):
+    """Their jobs go on without them; they are to be killed, and hold their devices until then."""
+
+    launches: Annotated[list[str], "Launch ids."]
+
+
+class StrayFound(NodeEvent, frozen=True):
+    """The node runs something that it should not. It is killed, and holds its devices till then."""
+
+    launch: Annotated[str, "The launch id."]
+    devices: Annotated[list[int], "What it holds."]
+
+
+class ExitsAcknowledged(NodeEvent, frozen=True):
+    """The node still reports ended launches that nothing is waiting for."""
+
+    launches: Annotated[list[str], "Launch ids to forget."]
+
+
+class ResyncOrdered(NodeEvent, frozen=True):
+    """The node is sent everything that it should be running."""
+
+    session: Annotated[str, "The session that this answers."]
+    last_command: Annotated[int, "The last command that the node had applied."]
+
+
+class ResetOrdered(NodeEvent, frozen=True):
+    """The node is told to reset a device."""
+
+    reset: Annotated[Reset, "Which, and what for."]
+
+
+class ShutDownOrdered(NodeEvent, frozen=True):
+    """The node's agent is told to exit."""
+
+    reason: Annotated[str, "Why."]
+    session: Annotated[str, "The session that this answers; empty if it answers none."]
+
+
+class RequestAnswered(Variant, frozen=True):
+    """A request was carried out or refused."""
+
+    request: Annotated[str, "The request's id."]
+    job: Annotated[str | None, "The job that it made or named."]
+    refusal: Annotated[str | None, "Why it was refused; null if it was carried out."]
+
+
+class PolicyChanged(Variant, frozen=True):
+    """A new policy holds from here on."""
+
+    policy: Annotated[Policy, "The policy, whole."]
+
+
+class OutageChanged(Variant, frozen=True):
+    """So many nodes went silent at once that none is given up, or that is over."""
+
+    suspected: Annotated[bool, "Whether it holds now."]
+    as_of: Annotated[int, "Broker time; silence before the end of an outage does not count."]
+
+
+class GapNoticed(Variant, frozen=True):
+    """Part of the control plane was away. No node is blamed for that time."""
+
+    part: Annotated[str, "`monitor` or `decider`."]
+    start: Annotated[int, "When it was last known to work."]
+    end: Annotated[int, "When it worked again."]
+
+
+class CommandsIssued(Variant, frozen=True):
+    """Each of these nodes got one command from this step."""
+
+    nodes: Annotated[list[str], "Their names."]
+
+
+Event = (
+    JobSubmitted
+    | JobRejected
+    | GangPlaced
+    | GangPublished
+    | AttemptBlamed
+    | StopOrdered
+    | BlameWindowOpened
+    | AttemptEnded
+    | JobRequeued
+    | JobEnding
+    | JobEnded
+    | NodeRegistered
+    | NodeHeard
+    | PresenceChanged
+    | HealthChanged
+    | ServiceChanged
+    | FaultChanged
+    | FaultForgotten
+    | ReplicasSeen
+    | ReplicaEnded
+    | ReplicasAbandoned
+    | StrayFound
+    | ExitsAcknowledged
+    | ResyncOrdered
+    | ResetOrdered
+    | ShutDownOrdered
+    | RequestAnswered
+    | PolicyChanged
+    | OutageChanged
+    | GapNoticed
+    | CommandsIssued
+)

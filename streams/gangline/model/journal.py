@@ -1,0 +1,40 @@
+"""The record of every step: what came in, and what was decided."""
+
+from typing import Annotated
+
+from gangline.model.base import Value, Variant
+from gangline.model.events import Event
+from gangline.model.nodes import MonitorGap, NodeReport
+from gangline.model.requests import AdminRequest, JobRequest
+
+
+class Takeover(Variant, frozen=True):
+    """A decider took over the pool."""
+
+    host: Annotated[str, "Where it runs."]
+
+
+Input = JobRequest | AdminRequest | NodeReport | MonitorGap | Takeover
+
+
+class JournalInput(Value, frozen=True):
+    """One input, and where it was read."""
+
+    topic: Annotated[str, "`jobs`, `admin` or `node-changes`; empty for the decider's own."]
+    offset: Annotated[int, "Its offset in the pool's partition."]
+    message: Annotated[Input, "The input."]
+
+
+class JournalRecord(Value, frozen=True):
+    """One step of one pool, or part of a large one. Topic `journal`; use `read_committed`."""
+
+    pool: Annotated[int, "The pool, which is also the partition."]
+    step: Annotated[int, "Counts from 1."]
+    last: Annotated[bool, "Whether this record completes the step."]
+    time: Annotated[int, "The step's time. It never goes back."]
+    release: Annotated[str, "The version of Gangline that decided it."]
+    previous: Annotated[bytes, "SHA-256 of the pool's previous record; empty for the first."]
+    positions: Annotated[dict[str, int], "For each input topic, the next offset to read."]
+    commands: Annotated[bytes, "SHA-256 of the step's encoded commands, joined in order."]
+    inputs: Annotated[list[JournalInput], "What the core was given."]
+    events: Annotated[list[Event], "What it decided."]

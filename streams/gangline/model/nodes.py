@@ -1,0 +1,112 @@
+"""What a node says about itself, and what the monitor passes on."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from msgspec import Meta
+
+from gangline.model import limits
+from gangline.model.base import Count, DeviceIndex, Name, Text, Token, Value, Variant
+from gangline.model.faults import FaultTally
+
+PROTOCOL = 1
+
+_Devices = Annotated[list[DeviceIndex], Meta(max_length=limits.DEVICES_PER_NODE)]
+
+
+class Device(Value, frozen=True):
+    """One accelerator."""
+
+    index: Annotated[DeviceIndex, "Its number on the node, as in CUDA_VISIBLE_DEVICES."]
+    model: Annotated[Text, "The product, such as `h100`."] = ""
+
+
+class Registration(Value, frozen=True):
+    """What a node has to offer."""
+
+    address: Annotated[Token, "Host name or IP address at which peers reach its replicas."]
+    cpu_milli: Annotated[Count, "Thousandths of a core."]
+    memory_mib: Annotated[Count, "Memory in MiB."]
+    devices: Annotated[
+        list[Device], Meta(max_length=limits.DEVICES_PER_NODE), "Its accelerators."
+    ] = []
+    labels: Annotated[
+        dict[Token, Text], Meta(max_length=limits.LABELS_PER_NODE), "Such as its rack."
+    ] = {}
+    pool: Annotated[Count, "The pool that schedules it."] = 0
+    heartbeat_ms: Annotated[
+        int, Meta(ge=100, le=limits.HEARTBEAT_INTERVAL_MS), "Longest time between heartbeats."
+    ] = 5000
+    protocol: Annotated[Count, "Version of the node protocol that it speaks."] = PROTOCOL
+
+    def __post_init__(self) -> None:
+        if len({device.index for device in self.devices}) < len(self.devices):
+            raise ValueError("two devices have the same index")
+
+
+class ReplicaState(StrEnum):
+    """`exited` is the process's own end; `aborted` is the node's doing, and costs no retry."""
+
+    STARTING = "starting"
+    RUNNING = "running"
+    EXITED = "exited"
+    ABORTED = "aborted"
+
+
+class ReplicaStatus(Value, frozen=True):
+    """One launch that a node holds. An ended one is repeated until a command says to forget it."""
+
+    launch: Annotated[Token, "The launch id from the start command."]
+    state: Annotated[ReplicaState, "Where it is in its life."]
+    devices: Annotated[_Devices, "The devices that it was given."] = []
+    exit_code: Annotated[int, "Once exited: its status, or 128 plus the signal."] = 0
+    message: Annotated[Text, "Why it could not start, or was aborted."] = ""
+
+    @property
+    def ended(self) -> bool:
+        return self.state in ("exited", "aborted")
+
+
+class Heartbeat(Value, frozen=True):
+    """All about one node. Topic `heartbeats`, keyed by node name. The first one registers it."""
+
+    node: Annotated[Name, "The node's name."]
+    boot_id: Annotated[Token, "Changes when the node reboots, which ends all its replicas."]
+    session: Annotated[Token, "Changes each time the node's agent starts."]
+    counter: Annotated[Count, "Rises within a session whenever anything else here changes."]
+    registration: Annotated[Registration, "Its capacity."]
+    last_command: Annotated[Count, "Sequence of the last command applied; 0 for none."] = 0
+    wants_resync: Annotated[bool, "It missed a command, or has no saved position."] = False
+    replicas: Annotated[
+        list[ReplicaStatus],
+        Meta(max_length=4 * limits.REPLICAS_PER_NODE),
+        "Every launch that it has not been told to forget.",
+    ] = []
+    unhealthy: Annotated[Text | None, "Why the node judges itself unfit; null if it is fit."] = None
+    leaving: Annotated[bool, "This is its last heartbeat."] = False
+
+
+class Tick(Value, frozen=True):
+    """The monitor's note to itself on `heartbeats` and `faults`. Other readers skip it."""
+
+    owner: Annotated[Token, "Names one monitor's tenure of this partition."]
+    claim: Annotated[bool, "The first of a tenure; its offset on `heartbeats` is the epoch."]
+
+
+class NodeReport(Variant, frozen=True):
+    """The monitor's whole statement of one node. Topic `node-changes`."""
+
+    epoch: Annotated[Count, "Rises each time a monitor takes over the node's partition."]
+    counter: Annotated[Count, "Rises within an epoch."]
+    as_of: Annotated[Count, "Broker time of the statement."]
+    heartbeat: Annotated[Heartbeat, "The node's latest word."]
+    silent_since: Annotated[Count | None, "Broker time from which it is unheard; else null."] = None
+    out_of_sync: Annotated[bool, "Its heartbeat counter went back."] = False
+    faults: Annotated[list[FaultTally], "Its faults, cleared ones included."] = []
+
+
+class MonitorGap(Variant, frozen=True):
+    """A time in which the monitor could not listen. Topic `node-changes`."""
+
+    start: Annotated[Count, "Broker time at which it began."]
+    end: Annotated[Count, "Broker time at which it ended."]

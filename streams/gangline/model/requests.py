@@ -1,0 +1,64 @@
+"""What people and trusted programs ask of a pool. Partition p of a topic is pool p."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from gangline.model.base import DeviceIndex, Name, Text, Token, Variant
+from gangline.model.jobs import JobSpec
+from gangline.model.policy import Duration, Policy
+
+
+class Request(Variant, frozen=True):
+    request: Annotated[Token, "Minted by the sender. Sent again within an hour, it acts once."]
+    user: Annotated[Token, "Who asks."]
+
+
+class SubmitJob(Request, frozen=True):
+    """Queue a job. Topic `jobs`."""
+
+    spec: Annotated[JobSpec, "The job."]
+
+
+class CancelJob(Request, frozen=True):
+    """End a job. Topic `jobs`."""
+
+    job: Annotated[Token, "The job's id."]
+
+
+class Service(StrEnum):
+    """What an operator allows a node to do."""
+
+    OPEN = "open"
+    CORDONED = "cordoned"
+    DRAINING = "draining"
+    DECOMMISSIONED = "decommissioned"
+
+
+class SetService(Request, frozen=True):
+    """Cordon, drain, decommission or reopen a node. Topic `admin`."""
+
+    node: Annotated[Name, "The node's name."]
+    service: Annotated[Service, "What it may do from now on."]
+    reason: Annotated[Text, "For people."] = ""
+    deadline_ms: Annotated[Duration, "When draining: how long its jobs may go on first."] = 0
+
+
+class ResetDevice(Request, frozen=True):
+    """Reset a faulty device that nothing holds. Topic `admin`."""
+
+    node: Annotated[Name, "The node's name."]
+    device: Annotated[DeviceIndex, "The device's index."]
+
+
+class ConfirmOutage(Request, frozen=True):
+    """The nodes that went silent together are really gone. Topic `admin`."""
+
+
+class ApplyPolicy(Request, frozen=True):
+    """Replace the pool's policy. Topic `admin`."""
+
+    policy: Annotated[Policy, "The new policy, whole."]
+
+
+JobRequest = SubmitJob | CancelJob
+AdminRequest = SetService | ResetDevice | ConfirmOutage | ApplyPolicy

@@ -1,0 +1,116 @@
+"""The rules for a job spec, whichever way it arrives."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gangline.model import limits
+from gangline.model.base import NAME_PATTERN
+from gangline.model.jobs import JOB_ID, JobSpec, Program, Role
+from gangline.model.units import format_duration, format_memory
+
+FRAMEWORKS = ("pytorch",)
+_NAME = re.compile(NAME_PATTERN)
+_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+class Problem(NamedTuple):
+    field: str
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.cause}" if self.field else self.cause
+
+
+def spec_problems(spec: JobSpec) -> list[Problem]:
+    """Everything wrong with a spec, under the field names of a job file."""
+    problems = [
+        *name_problems("name", spec.name),
+        *name_problems("queue", spec.queue),
+        *_outside("priority", spec.priority, -limits.PRIORITY, limits.PRIORITY),
+        *_outside("retries", spec.retries, 0, limits.RETRIES),
+        *_duration("time_limit", spec.time_limit_ms, 1),
+        *_duration("grace", spec.grace_ms, 0),
+        *_duration("stop_if_cut_off", spec.cut_off_ms, 1),
+    ]
+    if JOB_ID.fullmatch(spec.name):
+        problems.append(Problem("name", "looks like a job id; start it with a letter"))
+    if spec.framework is not None and spec.framework not in FRAMEWORKS:
+        problems.append(Problem("framework", f"must be one of: {', '.join(FRAMEWORKS)}"))
+    if not 1 <= len(spec.roles) <= limits.ROLES_PER_JOB:
+        return [*problems, Problem("roles", f"a job has 1 to {limits.ROLES_PER_JOB} roles")]
+    if len(spec.roles) == 1:
+        problems += _role_problems("", spec.roles[0])
+        if spec.min_replicas is not None:
+            problems += _outside("min_replicas", spec.min_replicas, 1, max(1, spec.replicas))
+    else:
+        problems += _several_roles_problems(spec)
+    if sum(_program_bytes(role.program) for role in spec.roles) > limits.PROGRAM_BYTES:
+        limit = limits.PROGRAM_BYTES // 1024
+        problems.append(Problem("env", f"commands and variables exceed the limit of {limit} KiB"))
+    return problems
+
+
+def name_problems(field: str, name: str) -> Iterator[Problem]:
+    if len(name) > limits.NAME_LENGTH:
+        yield Problem(field, f"is longer than {limits.NAME_LENGTH} characters")
+    elif not _NAME.match(name):
+        rule = "must start with a letter or digit and hold only those, '.', '_' and '-'"
+        yield Problem(field, f"{name!r} {rule}")
+
+
+def _several_roles_problems(spec: JobSpec) -> Iterator[Problem]:
+    for role in spec.roles:
+        yield from _role_problems(f"roles.{role.name[: limits.NAME_LENGTH]}.", role)
+    if len({role.name for role in spec.roles}) < len(spec.roles):
+        yield Problem("roles", "two roles have the same name")
+    if spec.replicas > limits.REPLICAS_PER_JOB:
+        yield Problem("roles", f"more than the limit of {limits.REPLICAS_PER_JOB:,} replicas")
+    if spec.min_replicas is not None:
+        yield Problem("min_replicas", "applies only to a job with one role")
+
+
+def _role_problems(prefix: str, role: Role) -> Iterator[Problem]:
+    yield from name_problems("roles", role.name)
+    yield from _outside(f"{prefix}replicas", role.replicas, 1, limits.REPLICAS_PER_JOB)
+    yield from _outside(f"{prefix}devices", role.devices, 0, limits.DEVICES_PER_NODE)
+    if not 0 <= role.cpu_milli <= limits.CPU_MILLI:
+        yield Problem(f"{prefix}cpu", f"must be from 0 to {limits.CPU_MILLI // 1000:,} cores")
+    if not 0 <= role.memory_mib <= limits.MEMORY_MIB:
+        yield Problem(f"{prefix}memory", f"must be from 0 to {format_memory(limits.MEMORY_MIB)}")
+    for field, cause in _program_problems(role.program):
+        yield Problem(prefix + field, cause)
+
+
+def _program_problems(program: Program) -> Iterator[tuple[str, str]]:
+    if not program.command or not program.command[0]:
+        yield "command", "is required"
+    if program.workdir and not program.workdir.startswith("/"):
+        yield "workdir", "must be an absolute path"
+    for field, texts in [
+        ("command", program.command),
+        ("workdir", [program.workdir]),
+        ("env", list(program.env.values())),
+    ]:
+        if any("\0" in text for text in texts):
+            yield field, "holds a NUL character"
+    for field, names in [("env", list(program.env)), ("secrets", program.secrets)]:
+        for name in names:
+            if not _VARIABLE.fullmatch(name):
+                yield field, f"{name[:40]!r} is not a variable name"
+
+
+def _program_bytes(program: Program) -> int:
+    texts = [*program.command, program.workdir, *program.env, *program.env.values()]
+    return sum(len(text.encode(errors="replace")) + 1 for text in texts + program.secrets)
+
+
+def _outside(field: str, value: int, least: int, most: int) -> Iterator[Problem]:
+    if not least <= value <= most:
+        yield Problem(field, f"must be from {least:,} to {most:,}, not {value:,}")
+
+
+def _duration(field: str, value: int | None, least: int) -> Iterator[Problem]:
+    if value is not None and not least <= value <= limits.DURATION_MS:
+        bounds = f"{format_duration(least)} to {format_duration(limits.DURATION_MS)}"
+        yield Problem(field, f"must be from {bounds}")

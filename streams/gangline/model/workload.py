@@ -1,0 +1,140 @@
+"""What the simulator plays: nodes, jobs and what befalls them. Times count from the start."""
+
+from msgspec import Struct
+
+from gangline.model.jobs import JobSpec, Program, Role
+from gangline.model.policy import Policy
+from gangline.model.requests import Service
+
+# A node that states no CPU or memory has so much that neither ever limits it.
+AMPLE = 2**50
+SIMULATED = Program(["simulated"])
+
+
+class SimNode(Struct, frozen=True):
+    name: str
+    devices: int = 0
+    model: str = ""
+    cpu_milli: int = AMPLE
+    memory_mib: int = AMPLE
+    labels: dict[str, str] = {}
+
+
+class SimJob(Struct, frozen=True):
+    """A gang. A cost left as None takes the run's default."""
+
+    spec: JobSpec
+    at_ms: int = 0
+    runs_for_ms: int | None = None  # the work it has to do; None never ends by itself
+    stops_in_ms: int = 0
+    fails_to_start: bool = False
+    checkpoint_ms: int | None = None  # work between checkpoints; 0 loses none
+    restart_cost_ms: int | None = None
+    user: str = "default"
+
+
+class Task(Struct, frozen=True):
+    """One container of an application."""
+
+    runs_for_ms: int
+    cpu_milli: int
+    memory_mib: int
+    devices: int = 0
+    priority: int = 0  # larger is more urgent
+    delay_ms: int = 0  # after its stage begins
+
+
+class Application(Struct, frozen=True):
+    """A YARN job: a master that never ends by itself, and tasks that are not a gang.
+
+    The first stage begins when the master runs, and each later one when the one before is done.
+    """
+
+    name: str
+    at_ms: int
+    stages: list[list[Task]]
+    master_cpu_milli: int = 1000
+    master_memory_mib: int = 1024
+    queue: str = "default"
+    user: str = "default"
+    stream_for_ms: int | None = None  # a stream job replaces each task that ends, for this long
+    traced_end_ms: int | None = None
+
+
+class Fault(Struct, frozen=True):
+    at_ms: int
+    node: str
+    device: int | None  # None is the whole node
+    code: str
+    clear: bool = False
+    heals: bool = False  # a reset clears it
+
+
+class Outage(Struct, frozen=True):
+    at_ms: int
+    node: str
+    lasts_ms: int | None = None  # None is for good
+    reboot: bool = False  # otherwise it is cut off and keeps running
+
+
+class ServiceChange(Struct, frozen=True):
+    at_ms: int
+    node: str
+    service: Service
+    reason: str = ""
+    deadline_ms: int = 0
+
+
+class Join(Struct, frozen=True):
+    """A node arrives, or one that is there changes its capacity."""
+
+    at_ms: int
+    node: SimNode
+
+
+class Crash(Struct, frozen=True):
+    at_ms: int
+    job: str
+    replica: int = 0
+    exit_code: int = 1
+
+
+class Cancel(Struct, frozen=True):
+    at_ms: int
+    job: str
+
+
+class PolicyChange(Struct, frozen=True):
+    at_ms: int
+    policy: Policy
+
+
+Happening = Fault | Outage | ServiceChange | Join | Crash | Cancel | PolicyChange
+
+
+class Workload(Struct):
+    """What one or more files gave. Each list may be empty and in any order."""
+
+    nodes: list[SimNode] = []
+    jobs: list[SimJob] = []
+    applications: list[Application] = []
+    happenings: list[Happening] = []
+    policy: Policy | None = None
+    until_ms: int | None = None
+    notes: list[str] = []  # what a reader skipped, rounded or assumed, for the user to see
+
+
+def gang_spec(
+    name: str,
+    replicas: int = 1,
+    devices: int = 0,
+    cpu_milli: int = 0,
+    memory_mib: int = 0,
+    *,
+    queue: str = "default",
+    priority: int = 0,
+    time_limit_ms: int | None = None,
+) -> JobSpec:
+    """The spec of a simulated job whose replicas are all alike."""
+    role = Role("main", SIMULATED, replicas, devices, cpu_milli, memory_mib)
+    return JobSpec(name, [role], queue, priority, time_limit_ms=time_limit_ms)

@@ -1,0 +1,1 @@
+"""The monitor, the decider and the views."""

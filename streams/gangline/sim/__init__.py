@@ -1,0 +1,1 @@
+"""Virtual time and simulated nodes around the production core."""

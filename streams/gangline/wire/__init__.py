@@ -1,0 +1,1 @@
+"""Avro codecs, topics and connections."""
