@@ -1,0 +1,13 @@
+"""Bounds on a trace. docs/traces.md states them for users."""
+
+TABLE_BYTES = 1024 * 2**20
+JSON_BYTES = 256 * 2**20
+ROWS = 5_000_000
+LINES_ABOVE_HEADER = 30
+
+APPLICATIONS = 1_000_000
+TASKS = 5_000_000
+NODES = 100_000
+FAULTS = 1_000_000
+
+PROBLEMS_SHOWN = 10
