@@ -217,6 +217,12 @@ class RequestAnswered(Variant, frozen=True):
     refusal: Annotated[str | None, "Why it was refused; null if it was carried out."]
 
 
+class InputIgnored(Variant, frozen=True):
+    """A request was a repeat, or an input went to `dead-letters`."""
+
+    reason: Annotated[str, "Which, and why."]
+
+
 class PolicyChanged(Variant, frozen=True):
     """A new policy holds from here on."""
 
@@ -272,6 +278,7 @@ Event = (
     | ResetOrdered
     | ShutDownOrdered
     | RequestAnswered
+    | InputIgnored
     | PolicyChanged
     | OutageChanged
     | GapNoticed

@@ -42,6 +42,10 @@ class FaultTally(Value, frozen=True):
         return fault_key(self.device, self.code)
 
     @property
+    def label(self) -> str:
+        return self.code if self.device is None else f"{self.code} on device {self.device}"
+
+    @property
     def uncleared(self) -> bool:
         return self.count > self.cleared
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from gangline.model.base import Value
 
-JOB_ID = re.compile(r"(\d+)(?:p(\d+))?")
+JOB_ID = re.compile(r"([1-9][0-9]{0,17})(?:p([1-9][0-9]{0,5}))?")
 
 
 def job_id(pool: int, serial: int) -> str:
@@ -88,6 +88,11 @@ class JobSpec(Value, frozen=True):
     cut_off_ms: Annotated[
         int | None, "Kill a replica once its node has been unable to reach Kafka this long."
     ] = None
+
+    checkpoint_ms: Annotated[
+        int | None, "Work between the job's own checkpoints, if known; 0 if it never loses any."
+    ] = None
+    restart_cost_ms: Annotated[int | None, "Time that it takes to resume, if known."] = None
 
     @property
     def replicas(self) -> int:

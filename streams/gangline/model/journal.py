@@ -14,7 +14,13 @@ class Takeover(Variant, frozen=True):
     host: Annotated[str, "Where it runs."]
 
 
-Input = JobRequest | AdminRequest | NodeReport | MonitorGap | Takeover
+class Garbage(Variant, frozen=True):
+    """Stands for an input that could not be read."""
+
+    reason: Annotated[str, "What is wrong with it."]
+
+
+Input = JobRequest | AdminRequest | NodeReport | MonitorGap | Takeover | Garbage
 
 
 class JournalInput(Value, frozen=True):

@@ -31,6 +31,8 @@ def spec_problems(spec: JobSpec) -> list[Problem]:
         *_outside("retries", spec.retries, 0, limits.RETRIES),
         *_duration("time_limit", spec.time_limit_ms, 1),
         *_duration("grace", spec.grace_ms, 0),
+        *_duration("checkpoint_interval", spec.checkpoint_ms, 0),
+        *_duration("restart_cost", spec.restart_cost_ms, 0),
         *_duration("stop_if_cut_off", spec.cut_off_ms, 1),
     ]
     if JOB_ID.fullmatch(spec.name):

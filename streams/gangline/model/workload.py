@@ -20,17 +20,24 @@ class SimNode(Struct, frozen=True):
     labels: dict[str, str] = {}
 
 
+class Bug(Struct, frozen=True):
+    """A crash that comes when the job has run so long in all, whenever and wherever that is."""
+
+    after_ms: int
+    replica: int = 0
+    exit_code: int = 1
+
+
 class SimJob(Struct, frozen=True):
-    """A gang. A cost left as None takes the run's default."""
+    """A gang."""
 
     spec: JobSpec
     at_ms: int = 0
     runs_for_ms: int | None = None  # the work it has to do; None never ends by itself
     stops_in_ms: int = 0
     fails_to_start: bool = False
-    checkpoint_ms: int | None = None  # work between checkpoints; 0 loses none
-    restart_cost_ms: int | None = None
     user: str = "default"
+    bugs: tuple[Bug, ...] = ()
 
 
 class Task(Struct, frozen=True):
@@ -68,6 +75,13 @@ class Fault(Struct, frozen=True):
     code: str
     clear: bool = False
     heals: bool = False  # a reset clears it
+    kills: bool | None = None  # whether what runs on it dies; None goes by the default policy
+
+
+class Reset(Struct, frozen=True):
+    at_ms: int
+    node: str
+    device: int
 
 
 class Outage(Struct, frozen=True):
@@ -109,7 +123,21 @@ class PolicyChange(Struct, frozen=True):
     policy: Policy
 
 
-Happening = Fault | Outage | ServiceChange | Join | Crash | Cancel | PolicyChange
+class Confirmation(Struct, frozen=True):
+    """The operator confirms an outage."""
+
+    at_ms: int
+
+
+Happening = (
+    Fault | Reset | Outage | ServiceChange | Join | Crash | Cancel | PolicyChange | Confirmation
+)
+
+
+class FailureModel(Struct, frozen=True):
+    per_node_day: float
+    repair_ms: int = 20 * 3_600_000  # the median
+    repeat: float = 0.0  # the chance that a repaired node fails again within a day
 
 
 class Workload(Struct):
@@ -120,6 +148,7 @@ class Workload(Struct):
     applications: list[Application] = []
     happenings: list[Happening] = []
     policy: Policy | None = None
+    failures: FailureModel | None = None
     until_ms: int | None = None
     notes: list[str] = []  # what a reader skipped, rounded or assumed, for the user to see
 

@@ -1,0 +1,122 @@
+"""What a node has been told and what it holds. No I/O: the simulator's nodes use it too."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gangline.model import limits
+from gangline.model.commands import Command, Launch, Reset, Start
+from gangline.model.nodes import Heartbeat, Registration, ReplicaState, ReplicaStatus
+
+STARTING, RUNNING, EXITED, ABORTED = ReplicaState
+
+
+class Held(Struct, gc=False):
+    """One launch, from its start command until it is forgotten."""
+
+    start: Start
+    launch: Launch
+    status: ReplicaStatus
+    stop_grace_ms: int | None = None
+    abort_reason: str | None = None
+
+    def stop(self, grace_ms: int) -> None:
+        if self.stop_grace_ms is None or grace_ms < self.stop_grace_ms:
+            self.stop_grace_ms = grace_ms
+
+    def abort(self, reason: str, grace_ms: int = 0) -> None:
+        """Stop it for the node's own reasons, so that the job is not blamed for its exit."""
+        if not self.status.ended:
+            self.abort_reason = self.abort_reason or reason
+            self.stop(grace_ms)
+
+    def started(self) -> None:
+        self.status = ReplicaStatus(self.launch.id, RUNNING, self.launch.devices)
+
+    def ended(self, exit_code: int, message: str = "") -> None:
+        state = ABORTED if self.abort_reason else EXITED
+        message = (self.abort_reason or message)[: limits.TEXT_LENGTH]
+        self.status = ReplicaStatus(self.launch.id, state, self.launch.devices, exit_code, message)
+
+    def skip_if_unstarted(self) -> None:
+        """For one that is to be stopped and has no process."""
+        if self.status.state is STARTING:
+            self.gone("was stopped before it started")
+
+    def gone(self, reason: str) -> None:
+        self.abort(reason)
+        self.ended(0)
+
+
+class Ledger(Struct):
+    node: str
+    boot_id: str
+    pool: int
+    last_command: int = 0
+    wants_resync: bool = True
+    held: dict[str, Held] = {}
+    resets: list[Reset] = []
+    shut_down: str | None = None
+
+    def apply(self, command: Command) -> None:
+        """Only notes what is wanted. Acting after the whole backlog skips what is superseded."""
+        ours = command.boot_id == self.boot_id and command.pool == self.pool
+        if not ours or command.sequence <= self.last_command:
+            return
+        if not command.resync and (self.wants_resync or command.sequence > self.last_command + 1):
+            self.wants_resync = True
+            return
+        self.last_command, self.wants_resync = command.sequence, False
+        if command.resync:
+            self._drop_unlisted(command)
+        for start in command.start:
+            shared = replace(start, launches=[])
+            for launch in start.launches:
+                if launch.id not in self.held:
+                    status = ReplicaStatus(launch.id, STARTING, launch.devices)
+                    self.held[launch.id] = Held(shared, launch, status)
+        for stop in command.stop:
+            if held := self.held.get(stop.launch):
+                held.stop(stop.grace_ms)
+        for launch_id in command.forget:
+            if launch_id in self.held and self.held[launch_id].status.ended:
+                del self.held[launch_id]
+        self.resets += command.reset
+        self.shut_down = command.shut_down or self.shut_down
+        if self.shut_down:
+            for held in self.held.values():
+                held.abort("was stopped when its node shut down", held.start.grace_ms)
+
+    def cut_off_for(self, ms: int) -> None:
+        for held in self.held.values():
+            if held.start.cut_off_ms is not None and ms >= held.start.cut_off_ms:
+                held.abort("stopped itself when its node was cut off")
+
+    @property
+    def may_leave(self) -> bool:
+        return self.shut_down is not None and all(each.status.ended for each in self.held.values())
+
+    def heartbeat(self, session: str, offer: Registration, previous: Heartbeat | None) -> Heartbeat:
+        """`previous` itself if nothing has changed."""
+        beat = Heartbeat(
+            self.node,
+            self.boot_id,
+            session,
+            previous.counter if previous else 0,
+            offer,
+            self.last_command,
+            self.wants_resync,
+            [held.status for held in self.held.values()],
+            None,
+            self.may_leave,
+        )
+        return (
+            previous if previous and beat == previous else replace(beat, counter=beat.counter + 1)
+        )
+
+    def _drop_unlisted(self, command: Command) -> None:
+        listed = {launch.id for start in command.start for launch in start.launches}
+        for launch_id in sorted(self.held.keys() - listed - {stop.launch for stop in command.stop}):
+            if self.held[launch_id].status.ended:
+                del self.held[launch_id]
+            else:
+                self.held[launch_id].stop(0)

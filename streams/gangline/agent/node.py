@@ -1,0 +1,167 @@
+"""Make this machine's processes match the ledger, whether or not Kafka can be reached."""
+
+import asyncio
+import logging
+import os
+import shutil
+import time
+from pathlib import Path
+
+import msgspec
+
+from gangline.agent.environment import MissingSecret, replica_environment
+from gangline.agent.host import boot_id
+from gangline.agent.ledger import STARTING, Held, Ledger
+from gangline.agent.runner import KILLED, Replica
+from gangline.model.base import Refused
+from gangline.model.commands import Member
+
+log = logging.getLogger(__name__)
+
+LOG_RETENTION_S = 7 * 86_400
+_LEDGER_FILE, _LAUNCH_FILE, _GANG_FILE = "ledger.json", "launch.json", "gang.json"
+
+
+class _Saved(msgspec.Struct):
+    ledger: Ledger
+    offset: int | None
+
+
+class Node:
+    def __init__(self, folder: Path, secrets: Path, fresh: Ledger) -> None:
+        self._folder, self._secrets = folder, secrets
+        self.launches = folder / "launches"
+        self.launches.mkdir(parents=True, exist_ok=True)
+        self.ledger = fresh
+        # The next record to read in this node's partition of `commands`.
+        self.offset: int | None = None
+        # Members of large gangs, by their offset on `gangs`.
+        self.gangs: dict[int, list[Member]] = {}
+        self.changed = asyncio.Event()
+        self._running: dict[str, Replica] = {}
+        self._load()
+        self._adopt()
+
+    def save(self) -> None:
+        draft = self._folder / "ledger.tmp"
+        with draft.open("wb") as file:
+            file.write(msgspec.json.encode(_Saved(self.ledger, self.offset)))
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(self._folder / _LEDGER_FILE)
+
+    def reconcile(self) -> None:
+        self.enforce_stops()
+        for held in self.unstarted():
+            if members := held.start.members or self.gangs.get(held.start.gang_offset or 0):
+                self._start(held, members)
+
+    def enforce_stops(self) -> None:
+        for launch, held in self.ledger.held.items():
+            if held.stop_grace_ms is None:
+                continue
+            if launch in self._running:
+                self._running[launch].stop(held.stop_grace_ms)
+            else:
+                held.skip_if_unstarted()
+
+    def unstarted(self) -> list[Held]:
+        return [held for held in self.ledger.held.values() if held.status.state is STARTING]
+
+    async def abort_all(self, reason: str, most_grace_ms: int) -> None:
+        for held in self.ledger.held.values():
+            held.abort(reason, min(held.start.grace_ms, most_grace_ms))
+        self.save()
+        self.reconcile()
+        while self._running:
+            self.changed.clear()
+            await self.changed.wait()
+        self.save()
+
+    def prune_logs(self) -> None:
+        for folder in self.launches.iterdir():
+            old = time.time() - folder.stat().st_mtime > LOG_RETENTION_S
+            if old and folder.name not in self.ledger.held:
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def _load(self) -> None:
+        if (saved := _read(self._folder)) is None:
+            return  # the fresh ledger asks for a resync
+        if (saved.ledger.node, saved.ledger.boot_id) != (self.ledger.node, self.ledger.boot_id):
+            return
+        if saved.ledger.pool == self.ledger.pool:
+            self.ledger, self.offset = saved.ledger, saved.offset
+            self.ledger.shut_down = None
+        elif any(not held.status.ended for held in saved.ledger.held.values()):
+            raise Refused(
+                f"this node still holds replicas of pool {saved.ledger.pool}; drain it first"
+            )
+
+    def _adopt(self) -> None:
+        for folder in self.launches.iterdir():
+            replica, held = Replica(folder), self.ledger.held.get(folder.name)
+            if replica.attach():
+                held = held or msgspec.json.decode((folder / _LAUNCH_FILE).read_bytes(), type=Held)
+                self.ledger.held[folder.name] = held
+                log.info("adopted %s", folder.name)
+                self._watch(held, replica)
+            elif held and not held.status.ended and replica.was_started:
+                if ending := replica.finish():
+                    held.ended(*ending)
+                else:
+                    held.gone("was killed together with its agent")
+        for launch, held in self.ledger.held.items():
+            if (
+                not held.status.ended
+                and held.status.state is not STARTING
+                and launch not in self._running
+            ):
+                held.gone("left no trace on its node")
+
+    def _start(self, held: Held, members: list[Member]) -> None:
+        replica, program = Replica(self.launches / held.launch.id), held.start.program
+        try:
+            replica.prepare()
+            gang_file = replica.folder / _GANG_FILE
+            gang_file.write_bytes(msgspec.json.encode(members))
+            (replica.folder / _LAUNCH_FILE).write_bytes(msgspec.json.encode(held))
+            env = replica_environment(self.ledger.node, held, members, gang_file, self._secrets)
+            workdir = program.workdir or str(replica.folder)
+            replica.start(program.command, workdir, env, held.start.grace_ms)
+        except MissingSecret as error:
+            held.ended(1, str(error))
+        except OSError as error:
+            replica.finish()
+            held.gone(f"could not be started by its node: {error}")
+        else:
+            log.info("started %s", held.launch.id)
+            self._watch(held, replica)
+
+    def _watch(self, held: Held, replica: Replica) -> None:
+        loop, control = asyncio.get_running_loop(), replica.control
+        assert control is not None
+
+        def on_exit() -> None:
+            loop.remove_reader(control)
+            del self._running[held.launch.id]
+            held.ended(*replica.finish() or (KILLED, "its keeper process was killed"))
+            log.info("%s ended with code %d", held.launch.id, held.status.exit_code)
+            self.changed.set()
+
+        held.started()
+        self._running[held.launch.id] = replica
+        loop.add_reader(control, on_exit)
+
+
+async def stop_replicas(folder: Path, most_grace_ms: int) -> None:
+    """Stop what an agent left running. Its next start reports them as the node's doing."""
+    saved = _read(folder)
+    fresh = Ledger(saved.ledger.node, boot_id(), saved.ledger.pool) if saved else Ledger("", "", 0)
+    await Node(folder, folder, fresh).abort_all("was stopped by `gangline down`", most_grace_ms)
+
+
+def _read(folder: Path) -> _Saved | None:
+    try:
+        return msgspec.json.decode((folder / _LEDGER_FILE).read_bytes(), type=_Saved)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return None

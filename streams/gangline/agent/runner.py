@@ -1,0 +1,113 @@
+"""Run one replica as a process under a keeper, and find it again after a restart."""
+
+import contextlib
+import errno
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from gangline.agent import keeper
+
+OUTPUT = "output.log"
+KILLED = 137
+
+
+class Exit(NamedTuple):
+    code: int
+    message: str
+
+
+class Replica:
+    """The keeper holds the only read end of the `control` pipe, which so shows that it lives."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.control: int | None = None
+        self._child: subprocess.Popen[bytes] | None = None
+        self._asked_grace_ms: int | None = None
+
+    def prepare(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+        self.folder.mkdir(parents=True)
+
+    def start(self, command: list[str], workdir: str, env: dict[str, str], grace_ms: int) -> None:
+        os.mkfifo(self.folder / keeper.CONTROL, 0o600)
+        order = {"command": command, "workdir": workdir, "env": env, "grace_s": grace_ms / 1000}
+        held = os.open(self.folder / keeper.CONTROL, os.O_RDWR)
+        try:
+            self.attach()
+            with (self.folder / OUTPUT).open("ab") as output:
+                self._child = subprocess.Popen(
+                    [sys.executable, "-P", keeper.__file__, str(held)],
+                    cwd=self.folder,
+                    env={
+                        key: os.environ[key] for key in ("HOME", "PYTHONPATH") if key in os.environ
+                    },
+                    stdin=subprocess.PIPE,
+                    stdout=output,
+                    stderr=output,
+                    pass_fds=[held],
+                    start_new_session=True,
+                )
+        finally:
+            os.close(held)
+        assert self._child.stdin
+        with self._child.stdin as stdin:
+            stdin.write(json.dumps(order).encode())
+
+    def attach(self) -> bool:
+        """Say whether its keeper lives. If so, `control` turns readable when that ends."""
+        try:
+            self.control = os.open(self.folder / keeper.CONTROL, os.O_WRONLY | os.O_NONBLOCK)
+        except OSError as error:
+            if error.errno not in (errno.ENXIO, errno.ENOENT):
+                raise
+        return self.control is not None
+
+    @property
+    def was_started(self) -> bool:
+        return (self.folder / keeper.PROCESS).exists()
+
+    def stop(self, grace_ms: int) -> None:
+        if self.control is not None and grace_ms != self._asked_grace_ms:
+            self._asked_grace_ms = grace_ms
+            with contextlib.suppress(BrokenPipeError):
+                os.write(self.control, b"%f\n" % (grace_ms / 1000))
+
+    def finish(self) -> Exit | None:
+        """Once the keeper is gone: how the replica ended, or None if the keeper was killed."""
+        if self.control is not None:
+            os.close(self.control)
+            self.control = None
+        if self._child:
+            self._child.wait()
+        try:
+            return Exit(**json.loads((self.folder / keeper.EXIT).read_text()))
+        except (OSError, ValueError):
+            self._kill_orphans()
+            return None
+
+    def _kill_orphans(self) -> None:
+        """They would go on using devices that are about to be reported free."""
+        try:
+            keeper_was = json.loads((self.folder / keeper.PROCESS).read_text())
+        except (OSError, ValueError):
+            return
+        session = keeper_was["session"]
+        with contextlib.suppress(psutil.Error):
+            if psutil.Process(session).create_time() != keeper_was["since"]:
+                return  # the number belongs to someone else by now
+        orphans = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error, OSError):
+                if os.getsid(process.pid) == session:
+                    orphans += [process, *process.children(recursive=True)]
+        for process in orphans:
+            with contextlib.suppress(psutil.Error):
+                process.kill()

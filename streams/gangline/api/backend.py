@@ -1,0 +1,74 @@
+"""What every route works with: the views to read, and the bus to ask through."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Sequence
+
+from aiokafka.errors import KafkaError
+
+from gangline.api.http import Failure
+from gangline.core.records import Answer
+from gangline.core.state import State
+from gangline.model.policy import Policy
+from gangline.model.requests import AdminRequest, JobRequest
+from gangline.processors.views import Views
+from gangline.wire.bus import Bus, Producer
+from gangline.wire.codec import encode
+from gangline.wire.topics import Topic
+
+PATIENCE_S = 30
+
+
+class Backend:
+    def __init__(self, bus: Bus, producer: Producer, views: Views, user: str, url: str) -> None:
+        self.bus, self.producer, self.views = bus, producer, views
+        self.user, self.url = user, url
+        self.log_tickets: dict[str, asyncio.Future[bytes | None]] = {}
+
+    @property
+    def policy(self) -> Policy:
+        return self.views.states[0].pool.policy
+
+    async def catch_up(self) -> None:
+        async with self.patiently(503, "Kafka is not answering, so the tables may be out of date"):
+            while True:
+                with contextlib.suppress(KafkaError):
+                    return await self.views.catch_up()
+                await asyncio.sleep(0.1)
+
+    async def ask(
+        self, topic: Topic, requests: Sequence[tuple[State, JobRequest | AdminRequest]]
+    ) -> list[Answer]:
+        """Send each request to its pool, and return once the views hold every answer."""
+        async with self.patiently(503, "Kafka is not answering; the request may still arrive"):
+            name = self.bus.name(topic)
+            sent = [
+                await self.producer.send(name, encode(request), partition=state.pool.number)
+                for state, request in requests
+            ]
+            await asyncio.gather(*sent)
+        answers = []
+        late = (
+            "no decider has answered; the request is stored and will be carried out when one runs"
+        )
+        async with self.patiently(504, late):
+            for state, request in requests:
+                while request.request not in state.answers:
+                    await self.views.advanced()
+                answers.append(state.answers[request.request])
+        return answers
+
+    async def order(self, topic: Topic, state: State, request: JobRequest | AdminRequest) -> None:
+        (answer,) = await self.ask(topic, [(state, request)])
+        if answer.refusal:
+            raise Failure(409, answer.refusal)
+
+    @contextlib.asynccontextmanager
+    async def patiently(
+        self, status: int, problem: str, seconds: float = PATIENCE_S
+    ) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(seconds):
+                yield
+        except (TimeoutError, KafkaError) as error:
+            raise Failure(status, problem) from error

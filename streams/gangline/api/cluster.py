@@ -1,0 +1,55 @@
+"""Routes for the cluster as a whole."""
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from gangline import __version__
+from gangline.api.backend import Backend
+from gangline.api.http import Failure, read_json, reply, request_id
+from gangline.core.rows import notices
+from gangline.formats.policy import parse_policy, policy_document
+from gangline.model.base import Refused
+from gangline.model.requests import ApplyPolicy, ConfirmOutage
+from gangline.wire.topics import Topic
+
+
+async def status(backend: Backend, request: Request) -> Response:
+    await backend.catch_up()
+    states = backend.views.states
+    gaps = [
+        {
+            "pool": state.pool.number,
+            "part": gap.part,
+            "start": gap.start / 1000,
+            "end": gap.end / 1000,
+        }
+        for state in states
+        for gap in state.pool.gaps
+    ]
+    told = [notice for state in states for notice in notices(state)]
+    return reply({"version": __version__, "pools": len(states), "notices": told, "gaps": gaps})
+
+
+async def confirm_outage(backend: Backend, request: Request) -> Response:
+    await backend.catch_up()
+    states = [state for state in backend.views.states if state.pool.outage_since is not None]
+    if not states:
+        raise Failure(409, "no outage is suspected")
+    order = ConfirmOutage(request_id(request), backend.user)
+    await backend.ask(Topic.ADMIN, [(state, order) for state in states])
+    return reply({"pools": [state.pool.number for state in states]})
+
+
+async def show_policy(backend: Backend, request: Request) -> Response:
+    await backend.catch_up()
+    return reply(policy_document(backend.policy))
+
+
+async def apply_policy(backend: Backend, request: Request) -> Response:
+    policy, states = parse_policy(await read_json(request), "policy"), backend.views.states
+    for name, queue in policy.queues.items():
+        if queue.pool >= len(states):
+            raise Refused(f"policy: queues.{name}.pool: there is no pool {queue.pool}")
+    order = ApplyPolicy(request_id(request), backend.user, policy)
+    await backend.ask(Topic.ADMIN, [(state, order) for state in states])
+    return reply(policy_document(backend.policy))

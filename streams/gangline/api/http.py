@@ -1,0 +1,86 @@
+"""Requests in and answers out: who may call, how bodies are read, and how refusals look."""
+
+import contextlib
+import hmac
+import re
+import uuid
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from gangline.formats import fields as f
+from gangline.model import limits
+from gangline.model.base import Refused
+from gangline.model.units import parse_whole
+
+# The one path that takes no token. Its last part is a ticket that was just given to one agent.
+LOG_REPLIES = "/v1/log-replies/"
+
+count = f.within(parse_whole, 0, 2**53)
+
+
+class Failure(Refused):
+    def __init__(self, status: int, *problems: str) -> None:
+        super().__init__(*problems)
+        self.status = status
+
+
+def reply(value: object, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(value), status, media_type="application/json")
+
+
+def refusal(status: int, *problems: str) -> Response:
+    return reply({"problems": problems}, status)
+
+
+class RequireToken:
+    def __init__(self, app: ASGIApp, token: str) -> None:
+        self._app, self._expected = app, f"Bearer {token}".encode()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        given = dict(scope["headers"]).get(b"authorization", b"")
+        by_ticket = scope["path"].startswith(LOG_REPLIES) and scope["method"] in ("PUT", "DELETE")
+        if by_ticket or hmac.compare_digest(given, self._expected):
+            await self._app(scope, receive, send)
+        else:
+            response = refusal(401, "the token is missing or wrong")
+            response.headers["WWW-Authenticate"] = "Bearer"
+            await response(scope, receive, send)
+
+
+async def read_body(request: Request) -> bytes:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > limits.FILE_BYTES:
+            raise Failure(
+                413, f"the body is larger than the limit of {limits.FILE_BYTES >> 20} MiB"
+            )
+    return bytes(body)
+
+
+async def read_json(request: Request) -> Any:
+    try:
+        return msgspec.json.decode(await read_body(request))
+    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
+        raise Failure(400, f"the body is not valid JSON: {error}") from error
+
+
+@contextlib.contextmanager
+def fields_of(document: object) -> Iterator[f.Fields]:
+    """On leaving, refuses the request if any field was wrong or unknown."""
+    fields = f.Fields(document, [])
+    yield fields
+    fields.finish()
+    f.refuse_any(map(str, fields.problems))
+
+
+def request_id(request: Request) -> str:
+    key = request.headers.get("idempotency-key") or uuid.uuid4().hex
+    if not re.fullmatch(r"[\x21-\x7e]{1,100}", key):
+        raise Failure(400, "Idempotency-Key: must be 1 to 100 visible ASCII characters")
+    return key

@@ -1,0 +1,96 @@
+"""Routes for nodes."""
+
+import re
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from gangline.api.backend import Backend
+from gangline.api.http import Failure, count, fields_of, read_json, reply, request_id
+from gangline.core.records import Node
+from gangline.core.rows import node_row
+from gangline.core.state import State
+from gangline.formats import fields as f
+from gangline.model import limits
+from gangline.model.faults import FaultEvent, FaultKind, fault_key
+from gangline.model.requests import ResetDevice, Service, SetService
+from gangline.model.units import parse_duration
+from gangline.wire.topics import Topic
+
+
+async def list_nodes(backend: Backend, request: Request) -> Response:
+    await backend.catch_up()
+    names = {name for state in backend.views.states for name in state.nodes}
+    found = [_find(backend, name) for name in sorted(names, key=_natural)]
+    return reply([node_row(node, state.pool.number) for state, node in found])
+
+
+async def set_service(backend: Backend, request: Request) -> Response:
+    with fields_of(await read_json(request)) as body:
+        service = body.need("service", f.choice({each: each for each in Service}), Service.OPEN)
+        reason = body.take("reason", f.text, "")[: limits.TEXT_LENGTH]
+        deadline = body.take("deadline", f.within(parse_duration, 0, limits.DURATION_MS), 0)
+    await backend.catch_up()
+    state, node = _find(backend, request.path_params["node"])
+    order = SetService(request_id(request), backend.user, node.name, service, reason, deadline)
+    await backend.order(Topic.ADMIN, state, order)
+    return reply(node_row(node, state.pool.number))
+
+
+async def reset_device(backend: Backend, request: Request) -> Response:
+    with fields_of(await read_json(request)) as body:
+        device = body.need("device", count, 0)
+    await backend.catch_up()
+    state, node = _find(backend, request.path_params["node"], device)
+    order = ResetDevice(request_id(request), backend.user, node.name, device)
+    await backend.order(Topic.ADMIN, state, order)
+    return reply(node_row(node, state.pool.number))
+
+
+async def publish_fault(backend: Backend, request: Request) -> Response:
+    with fields_of(await read_json(request)) as body:
+        device, code = body.take("device", count, None), body.need("code", _code, "")
+        kind = body.take("kind", f.choice({each: each for each in FaultKind}), FaultKind.OCCUR)
+        message = body.take("message", f.text, "")[: limits.TEXT_LENGTH]
+    await backend.catch_up()
+    state, node = _find(backend, request.path_params["node"], device)
+    key = fault_key(device, code)
+    before = node.faults.get(key)
+    if kind is FaultKind.RECOVER and not (before and before.tally.uncleared):
+        active = ", ".join(
+            each.tally.label for each in node.faults.values() if each.tally.uncleared
+        )
+        raise Failure(409, f"{node.name} has no such fault to clear; it has {active or 'none'}")
+    event = FaultEvent(request_id(request), node.name, device, code, kind, message)
+    late = "the fault was sent but has not come through; are the monitor and the decider running?"
+    async with backend.patiently(504, late):
+        await backend.bus.send_for_node(backend.producer, Topic.FAULTS, node.name, event)
+        if kind is FaultKind.RECOVER:
+            await backend.views.until(lambda: node.faults.get(key) != before)
+        else:
+            await backend.views.until(
+                lambda: key in node.faults and node.faults[key].tally.uncleared
+            )
+    return reply(node_row(node, state.pool.number))
+
+
+def _find(backend: Backend, name: str, device: int | None = None) -> tuple[State, Node]:
+    if (state := backend.views.pool_of_node(name)) is None:
+        raise Failure(404, f"no node is named {name}")
+    node = state.nodes[name]
+    indexes = [each.index for each in node.registration.devices]
+    if device is not None and device not in indexes:
+        have = ", ".join(map(str, indexes)) or "none"
+        raise Failure(404, f"{name} has no device {device}; it has {have}")
+    return state, node
+
+
+def _code(value: object) -> str:
+    if not 0 < len(code := f.word(value)) <= limits.NAME_LENGTH:
+        raise ValueError(f"must have 1 to {limits.NAME_LENGTH} characters")
+    return code
+
+
+def _natural(name: str) -> list[str]:
+    """Puts node-2 before node-10."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]

@@ -1,0 +1,168 @@
+"""Commands that bring a local cluster up and down."""
+
+import contextlib
+import subprocess
+import sys
+import time
+from typing import Annotated, Any
+
+import typer
+
+from gangline.cli.output import AsJson, Brokers, moment, plain, show, span, table
+from gangline.local.home import Home
+from gangline.model import limits
+from gangline.model.base import Refused
+
+app = typer.Typer()
+Port = typer.Option(min=1, max=65535, help="Port on loopback. [default: any free one]")
+
+
+@app.command()
+def demo(as_json: AsJson = False) -> None:
+    """Watch a training job survive a device fault, on a throwaway cluster."""
+    from gangline.cli.parts import log_to_stderr
+    from gangline.local.demo import run_demo
+
+    log_to_stderr(quiet=True)
+    result = run_demo(lambda line: print(line, file=sys.stderr if as_json else None, flush=True))
+    show(result, as_json, lambda _: "Done. To keep a cluster running: gangline up --nodes 4")
+
+
+@app.command()
+def up(
+    brokers: Brokers = None,
+    nodes: Annotated[
+        int | None,
+        typer.Option(min=0, max=256, help="Run this many emulated nodes instead of this host."),
+    ] = None,
+    devices: Annotated[
+        int | None,
+        typer.Option(min=0, max=limits.DEVICES_PER_NODE, help="Emulated devices for each node."),
+    ] = None,
+    pools: Annotated[
+        int | None, typer.Option(min=1, max=64, help="Fixed at the first start.")
+    ] = None,
+    port: Annotated[int | None, Port] = None,
+    broker_port: Annotated[int | None, Port] = None,
+    detach: Annotated[
+        bool, typer.Option("--detach", "-d", help="Return once it is ready.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run the control plane and agents, with a private Kafka unless --brokers is given."""
+    home = Home()
+    flags = {
+        "brokers": brokers,
+        "nodes": nodes,
+        "devices": devices,
+        "pools": pools,
+        "port": port,
+        "broker-port": broker_port,
+    }
+    if detach:
+        _start_detached(
+            home, [f"--{key}={value}" for key, value in flags.items() if value is not None]
+        )
+        show(_status(home), as_json, _ready)
+        return
+
+    from gangline.cli.parts import log_to_stderr
+    from gangline.local.supervisor import UpOptions, running_cluster
+
+    log_to_stderr(quiet=True)
+    options = UpOptions(brokers, nodes, devices, pools, port, broker_port)
+    with contextlib.suppress(KeyboardInterrupt), running_cluster(home, options) as supervisor:
+        show(_status(home), as_json, _ready)
+        while True:
+            supervisor.tend()
+            time.sleep(0.1)
+
+
+@app.command()
+def down(as_json: AsJson = False) -> None:
+    """Stop all that `up` started, replicas too. Their jobs start again at the next `up`."""
+    from gangline.local.shutdown import bring_down
+
+    result = {"was_up": bring_down(Home())}
+    show(result, as_json, lambda _: "stopped" if result["was_up"] else "nothing was up")
+
+
+@app.command()
+def status(as_json: AsJson = False) -> None:
+    """Show this home's processes, and anything that needs an operator."""
+    home = Home()
+    result = _status(home)
+    healthy = all(part["state"] in ("running", "stopped") for part in result["parts"])
+    if result["api"] and healthy:
+        result |= home.client().status()
+    show(result, as_json, _describe_status)
+    if not result["api"]:
+        raise typer.Exit(1)
+
+
+def _status(home: Home) -> dict[str, Any]:
+    import msgspec
+
+    from gangline.local.parts import recorded_parts
+
+    parts = [
+        {"name": part.name, "pid": part.pid, "state": part.state}
+        | ({} if part.process() or part.state in ("stopped", "restarting") else {"state": "dead"})
+        for part in recorded_parts(home)
+    ]
+    cluster = home.cluster()
+    kafka = msgspec.to_builtins(cluster.settings) if cluster else None
+    return {"api": home.api_url(), "parts": parts, "home": str(home.path), "kafka": kafka}
+
+
+def _ready(result: dict[str, Any]) -> str:
+    places = {"API": result["api"], "Kafka": result["kafka"]["brokers"], "Home": result["home"]}
+    return "".join(f"{what:7}{where}\n" for what, where in places.items()) + "ready"
+
+
+def _describe_status(result: dict[str, Any]) -> str:
+    if not result["api"] and not result["parts"]:
+        return f"no cluster is up in {result['home']}"
+    rows = [(part["name"], part["pid"], part["state"]) for part in result["parts"]]
+    lines = [f"API {result['api']}", *([table(["PART", "PID", "STATE"], rows)] if rows else [])]
+    for gap in result.get("gaps", []):
+        if gap["part"] == "decider":
+            lines.append(f"{moment(gap['end'])}: a decider took over pool {gap['pool']}")
+        else:
+            length = span(gap["end"] - gap["start"])
+            lines.append(f"{moment(gap['end'])}: the monitor had heard nothing for {length}")
+    return "\n".join([*dict.fromkeys(lines), *map(plain, result.get("notices", []))])
+
+
+def _start_detached(home: Home, flags: list[str]) -> None:
+    """Run `up` in a session of its own, and pass on what it says until it is ready."""
+    from gangline.local.parts import GANGLINE, already_up, supervisor_of
+
+    if supervisor_of(home):
+        raise Refused(already_up(home))
+    with (home.folder("logs") / "supervisor.log").open("ab") as output:
+        position = output.tell()
+        child = subprocess.Popen(
+            [*GANGLINE, "up", *flags],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=output,
+            start_new_session=True,
+        )
+    try:
+        with (home.logs / "supervisor.log").open("rb") as said:
+            said.seek(position)
+            while True:
+                ended = child.poll() is not None
+                sys.stderr.buffer.write(said.read())
+                sys.stderr.flush()
+                if ended:
+                    raise typer.Exit(1)
+                part = supervisor_of(home)
+                if part and part.pid == child.pid and part.state == "running":
+                    return
+                time.sleep(0.05)
+    except KeyboardInterrupt:
+        child.terminate()
+        child.wait()
+        raise

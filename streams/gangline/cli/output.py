@@ -1,0 +1,64 @@
+"""Print results for people or for programs. What users wrote is always shown as text."""
+
+import json
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Annotated, Any
+
+import typer
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Brokers = Annotated[
+    str | None,
+    typer.Option(
+        metavar="HOST:PORT,...", help="An existing Kafka. See docs/operating.md for SASL and TLS."
+    ),
+]
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def plain(value: object) -> str:
+    """With nothing in it that a terminal would obey."""
+    text = "" if value is None else str(value)
+    return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def show(result: Any, as_json: bool, describe: Callable[[Any], str]) -> None:
+    print(json.dumps(result) if as_json else describe(result), flush=True)
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    cells = [list(headings), *([plain(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def note(message: str) -> None:
+    print(plain(message), file=sys.stderr, flush=True)
+
+
+def complain(problems: list[str], *, as_json: bool) -> None:
+    for problem in problems:
+        for line in problem.splitlines():
+            note(line)
+    if as_json:
+        print(json.dumps({"problems": problems}))
+
+
+def moment(seconds: float | None) -> str:
+    return "" if seconds is None else time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
+
+
+def span(seconds: float) -> str:
+    """Rounded, in the unit that suits it."""
+    for unit, size in [("d", 86_400), ("h", 3600), ("m", 60)]:
+        if abs(seconds) >= 2 * size:
+            return f"{seconds / size:.1f}{unit}"
+    return f"{seconds:.1f}s"
+
+
+def some(names: Sequence[str], most: int = 4) -> str:
+    return ",".join(names[:most]) + (f" +{len(names) - most}" if len(names) > most else "")

@@ -1,0 +1,230 @@
+"""Commands that run one part of a cluster."""
+
+import os
+import shlex
+import signal
+import socket
+import sys
+from collections.abc import Awaitable, Callable, Coroutine
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from gangline.cli.output import AsJson, Brokers, show
+from gangline.local.home import Home, write_private
+from gangline.model import limits
+from gangline.model.base import Refused
+
+if TYPE_CHECKING:
+    from gangline.wire.bus import Bus
+
+app = typer.Typer()
+serve_app = typer.Typer(help="Run one part of the control plane.", no_args_is_help=True)
+
+
+@app.command()
+def init(
+    brokers: Brokers = None,
+    pools: Annotated[int | None, typer.Option(min=1, max=64, help="[default: 1]")] = None,
+    node_partitions: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=1024, help="The most monitors that can share the work. [default: 8]"
+        ),
+    ] = None,
+    agent_user: Annotated[
+        str | None, typer.Option(help="Give this Kafka user the ACLs that agents need.")
+    ] = None,
+    wait: Annotated[int, typer.Option(min=0, help="Seconds to wait for Kafka to answer.")] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Create a cluster's topics on an existing Kafka. Safe to repeat; `up` does it too."""
+    from gangline.wire.admin import set_up
+
+    log_to_stderr(quiet=True)
+    layout = set_up(Home().settings(brokers), pools, node_partitions, agent_user, wait)
+    show(layout._asdict(), as_json, lambda _: f"topics ready; pools: {layout.pools}")
+
+
+@serve_app.command()
+def broker(
+    owner_secret: Annotated[Path, typer.Option(help="Password file of user gangline.")],
+    agent_secret: Annotated[Path, typer.Option(help="Password file of user agent.")],
+    host: Annotated[str, typer.Option(help="Address to listen on and advertise.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 9092,
+) -> None:
+    """Run the single-node Kafka that `up` uses. A missing password file is generated."""
+    from gangline.local.broker import Broker, prepare_broker
+    from gangline.local.ports import choose_port, listen
+
+    listen(host, port, "--port").close()
+    controller_port = choose_port(None, None, "--port", [port])
+    command = prepare_broker(
+        Home(), Broker(host, port, controller_port, owner_secret, agent_secret)
+    )
+    os.execv(command[0], command)
+
+
+@serve_app.command()
+def monitor(brokers: Brokers = None) -> None:
+    """Absorb heartbeats and faults, and pass on the news."""
+    from gangline.processors.monitor import serve
+
+    _serve("monitor", brokers, serve)
+
+
+@serve_app.command()
+def decider(
+    brokers: Brokers = None,
+    skip_expired: Annotated[
+        bool, typer.Option("--skip-expired", help="Go on although unread requests have expired.")
+    ] = False,
+) -> None:
+    """Decide for the pools that Kafka hands this process."""
+    from gangline.processors.decider import serve
+
+    _serve("decider", brokers, lambda bus, folder: serve(bus, folder, skip_expired=skip_expired))
+
+
+@serve_app.command()
+def api(
+    brokers: Brokers = None,
+    host: Annotated[str, typer.Option(help="Address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8420,
+    url: Annotated[str | None, typer.Option(help="At which agents reach this process.")] = None,
+) -> None:
+    """Serve the HTTP API over views of its own."""
+    import getpass
+
+    from gangline.api.server import ApiOptions, serve
+    from gangline.local.ports import listen
+
+    home = Home()
+    token = home.token(create=True)
+    reachable = socket.gethostname() if host in ("0.0.0.0", "::") else host
+    address = url or f"http://{f'[{reachable}]' if ':' in reachable else reachable}:{port}"
+
+    async def run(bus: "Bus", folder: Path) -> None:
+        with listen(host, port, "--port") as listener:
+            write_private(home.api_file, address)
+            await serve(
+                bus, ApiOptions(listener, address.rstrip("/"), token, getpass.getuser(), folder)
+            )
+
+    _serve("api", brokers, run)
+
+
+@app.command()
+def agent(
+    brokers: Brokers = None,
+    name: Annotated[str | None, typer.Option(help="[default: the host name]")] = None,
+    address: Annotated[str | None, typer.Option(help="For peers. [default: the host name]")] = None,
+    devices: Annotated[
+        int | None,
+        typer.Option(
+            min=0, max=limits.DEVICES_PER_NODE, help="Emulate this many. [default: those in /dev]"
+        ),
+    ] = None,
+    cpu: Annotated[str | None, typer.Option(metavar="CORES", help="[default: all]")] = None,
+    memory: Annotated[str | None, typer.Option(metavar="SIZE", help="[default: all]")] = None,
+    label: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Repeatable.")
+    ] = None,
+    pool: Annotated[int, typer.Option(min=0)] = 0,
+    heartbeat: Annotated[str, typer.Option(metavar="TIME", help="Time between heartbeats.")] = "5s",
+    reset_command: Annotated[
+        str, typer.Option(help="Resets the device whose index is appended.")
+    ] = "",
+) -> None:
+    """Run replicas on this host. They go on running if the agent is stopped."""
+    import msgspec
+
+    from gangline.agent import host
+    from gangline.agent.agent import Agent, AgentOptions
+    from gangline.formats import fields as f
+    from gangline.model.nodes import Registration
+    from gangline.model.units import parse_cpu, parse_duration, parse_memory
+    from gangline.model.validation import name_problems
+
+    node = name or socket.gethostname()
+    flags = f.Fields(
+        {"cpu": cpu, "memory": memory, "heartbeat": heartbeat, "reset-command": reset_command},
+        [],
+        "--",
+    )
+    offer = Registration(
+        address or socket.gethostname(),
+        flags.take("cpu", f.within(parse_cpu, 1, limits.CPU_MILLI), host.cpu_milli()),
+        flags.take("memory", f.within(parse_memory, 1, limits.MEMORY_MIB), host.memory_mib()),
+        host.find_devices() if devices is None else host.emulated_devices(devices),
+        {key: value for key, _, value in (each.partition("=") for each in label or [])},
+        pool,
+        flags.take("heartbeat", f.within(parse_duration, 100, limits.HEARTBEAT_INTERVAL_MS), 5000),
+    )
+    reset = flags.take("reset-command", lambda line: shlex.split(str(line)), [])
+    f.refuse_any(map(str, [*name_problems("--name", node), *flags.problems]))
+    try:
+        msgspec.convert(msgspec.to_builtins(offer), Registration)
+    except msgspec.ValidationError as error:
+        raise Refused(f"the monitor would refuse this node: {error}") from error
+
+    home = Home()
+    settings = home.settings(brokers, for_agent=True)
+    settings.client_options()  # a bad setting is refused now, not retried for ever
+
+    async def run() -> None:
+        options = AgentOptions(
+            node, offer, home.folder("agents", node), home.folder("secrets"), reset
+        )
+        await Agent(settings, options).run()
+
+    with home.lock(f"agent-{node}", f"an agent for {node} already runs in {home.path}"):
+        _run_until_signalled(run())
+
+
+def _serve(part: str, brokers: str | None, serve: Callable[["Bus", Path], Awaitable[None]]) -> None:
+    from gangline.wire.bus import connect
+
+    home = Home()
+    settings = home.settings(brokers)
+
+    async def run() -> None:
+        async with connect(settings) as bus:
+            await serve(bus, home.folder(part, settings.cluster))
+
+    with home.lock(part, f"a {part} already runs in {home.path}; give each its own GANGLINE_HOME"):
+        _run_until_signalled(run())
+
+
+def _run_until_signalled(work: Coroutine[Any, Any, None]) -> None:
+    import asyncio
+    import gc
+
+    from gangline.wire.tasks import until_first_ends
+
+    async def run() -> None:
+        stopping = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+        await until_first_ends(work, stopping.wait())
+
+    log_to_stderr(quiet=False)
+    # A large step makes many objects and no cycles, so frequent collections would find nothing.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    asyncio.run(run())
+
+
+def log_to_stderr(*, quiet: bool) -> None:
+    """`quiet` is for commands that turn a failure into one message of their own."""
+    import logging
+
+    logging.basicConfig(
+        stream=sys.stderr,
+        level=logging.CRITICAL if quiet else logging.WARNING,
+        format="%(message)s" if quiet else "%(asctime)s %(levelname)s %(name)s: %(message)s",
+    )
+    logging.getLogger("gangline").setLevel(logging.WARNING if quiet else logging.INFO)
+    # It warns of SASL without TLS at every connection, which on loopback is as intended.
+    logging.getLogger("aiokafka.conn").setLevel(logging.CRITICAL if quiet else logging.ERROR)

@@ -1,0 +1,109 @@
+"""A client of the HTTP API."""
+
+import http.client
+import json
+import time
+import uuid
+from typing import Any
+from urllib.parse import quote, urlencode, urlsplit
+
+from gangline.model.base import Refused
+
+Json = Any
+FINAL_STATES = ("succeeded", "failed", "cancelled", "rejected")
+RECONNECT_S = 10.0
+
+
+class Client:
+    def __init__(self, url: str, token: str) -> None:
+        self.url, self._token = url.rstrip("/"), token
+        parts = urlsplit(self.url)
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise Refused(f"{url!r} is not the URL of an API")
+        kind = (
+            http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
+        )
+        self._connection, self._root = kind(parts.netloc, timeout=120), parts.path
+
+    def status(self) -> Json:
+        return self._json("GET", "status")
+
+    def submit(self, jobs: list[Json], *, dry_run: bool = False) -> Json:
+        """Each job is a mapping with the keys of a job file."""
+        return self._json("POST", "jobs", body=jobs, dry_run="true" if dry_run else None)
+
+    def jobs(self, finished: int | None = None) -> Json:
+        return self._json("GET", "jobs", finished=finished)
+
+    def job(self, job: str) -> Json:
+        return self._json("GET", "jobs", job)
+
+    def wait(self, job: str) -> Json:
+        """Return the job once it has ended."""
+        while (row := self.job(job))["state"] not in FINAL_STATES:
+            time.sleep(0.2)
+        return row
+
+    def cancel(self, job: str) -> Json:
+        return self._json("POST", "jobs", job, "cancel")
+
+    def logs(
+        self, job: str, replica: int = 0, attempt: int | None = None, offset: int = 0
+    ) -> bytes:
+        """The next part of a replica's output from `offset`; empty at its present end."""
+        query = {"replica": replica, "attempt": attempt, "offset": offset}
+        return self._call("GET", ("jobs", job, "logs"), None, query)
+
+    def nodes(self) -> Json:
+        return self._json("GET", "nodes")
+
+    def set_service(self, node: str, service: str, reason: str = "", deadline: str = "0") -> Json:
+        body = {"service": service, "reason": reason, "deadline": deadline}
+        return self._json("POST", "nodes", node, "service", body=body)
+
+    def fault(
+        self, node: str, device: int | None, code: str, kind: str = "occur", message: str = ""
+    ) -> Json:
+        body = {"device": device, "code": code, "kind": kind, "message": message}
+        return self._json("POST", "nodes", node, "faults", body=body)
+
+    def reset(self, node: str, device: int) -> Json:
+        return self._json("POST", "nodes", node, "reset", body={"device": device})
+
+    def confirm_outage(self) -> Json:
+        return self._json("POST", "outage", "confirm")
+
+    def policy(self) -> Json:
+        return self._json("GET", "policy")
+
+    def apply_policy(self, policy: Json) -> Json:
+        return self._json("PUT", "policy", body=policy)
+
+    def _json(self, method: str, *path: str, body: Json = None, **query: object) -> Json:
+        return json.loads(self._call(method, path, body, query))
+
+    def _call(self, method: str, path: tuple[str, ...], body: Json, query: dict[str, Any]) -> bytes:
+        target = "/".join([self._root, "v1", *(quote(part, safe="") for part in path)])
+        if given := {key: value for key, value in query.items() if value is not None}:
+            target += f"?{urlencode(given)}"
+        # The same key on every try is what makes trying again safe.
+        headers = {"Authorization": f"Bearer {self._token}", "Idempotency-Key": uuid.uuid4().hex}
+        content = None if body is None else json.dumps(body).encode()
+        deadline = None
+        while True:
+            try:
+                self._connection.request(method, target, content, headers)
+                response = self._connection.getresponse()
+                data = response.read()
+                break
+            except (OSError, http.client.HTTPException) as error:
+                self._connection.close()
+                deadline = deadline or time.monotonic() + RECONNECT_S
+                if time.monotonic() > deadline:
+                    raise Refused(f"cannot reach the API at {self.url}: {error}") from error
+                time.sleep(0.1)
+        if response.status < 300:
+            return data
+        if response.headers.get_content_type() == "application/json":
+            raise Refused(*json.loads(data)["problems"])
+        raise Refused(f"{self.url} answered {response.status} {response.reason}")

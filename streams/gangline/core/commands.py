@@ -1,0 +1,166 @@
+"""Derive a step's commands from its events and the state that they left."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from gangline.core.evolve import evolve
+from gangline.core.records import ABANDONED, STOPPING, Job, Node, Replica
+from gangline.core.state import State
+from gangline.model import events as e
+from gangline.model.commands import Command, GangChunk, Launch, Member, Reset, Start, Stop
+
+# Members ride in every node's command only while that stays small; beyond, it would be quadratic.
+INLINE_ALLOTMENTS = 16
+INLINE_REPLICAS = 256
+CHUNK_MEMBERS = 1000
+
+
+def gangs_to_publish(state: State, events: Iterable[e.Event]) -> dict[str, list[GangChunk]]:
+    """The large gangs that this step placed. `issue_commands` must be told their offsets."""
+    gangs = {}
+    for event in events:
+        if isinstance(event, e.GangPlaced) and _is_large(state, job := state.jobs[event.job]):
+            members, attempt = _members(state, job), len(job.attempts) - 1
+            gangs[job.id] = [
+                GangChunk(job.id, attempt, end >= len(members), members[end - CHUNK_MEMBERS : end])
+                for end in range(CHUNK_MEMBERS, len(members) + CHUNK_MEMBERS, CHUNK_MEMBERS)
+            ]
+    return gangs
+
+
+def issue_commands(
+    state: State, events: list[e.Event], gang_offsets: Mapping[str, int]
+) -> list[Command]:
+    """Conclude a step: one command for each node concerned. Adds the events that record this."""
+    for job, offset in gang_offsets.items():
+        events.append(e.GangPublished(job, offset))
+        evolve(state, events[-1])
+    drafts = _Drafts(state)
+    for event in events:
+        drafts.take(event)
+    commands = drafts.finish()
+    if commands:
+        events.append(e.CommandsIssued([command.node for command in commands]))
+        evolve(state, events[-1])
+    return commands
+
+
+def _is_large(state: State, job: Job) -> bool:
+    attempt = job.attempts[-1]
+    if attempt.size <= INLINE_ALLOTMENTS:
+        return False
+    nodes = {replica.node for replica in state.gangs[job.id].ranks.values()}
+    return len(nodes) > INLINE_ALLOTMENTS or attempt.size > INLINE_REPLICAS
+
+
+def _members(state: State, job: Job) -> list[Member]:
+    ranks: dict[str, list[int]] = defaultdict(list)
+    for replica in state.gangs[job.id].in_order():
+        ranks[replica.node].append(replica.rank)
+    return [Member(name, state.nodes[name].registration.address, ranks[name]) for name in ranks]
+
+
+class _Draft:
+    __slots__ = ("forget", "reset", "resync", "shut_down", "start", "stop")
+
+    def __init__(self) -> None:
+        self.start: list[Replica] = []
+        self.stop: dict[str, Replica] = {}
+        self.forget: dict[str, None] = {}
+        self.reset: list[Reset] = []
+        self.resync = False
+        self.shut_down: str | None = None
+
+
+class _Drafts:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._drafts: dict[str, _Draft] = defaultdict(_Draft)
+        self._members: dict[str, list[Member]] = {}
+
+    def take(self, event: e.Event) -> None:
+        state, drafts = self._state, self._drafts
+        if isinstance(event, e.ReplicaEnded):
+            drafts[event.node].forget[event.launch] = None
+        elif isinstance(event, e.GangPlaced):
+            ranks = state.gangs[event.job].ranks
+            for allotment in event.allotments:
+                drafts[allotment.node].start += [ranks[rank] for rank in allotment.ranks]
+        elif isinstance(event, e.StopOrdered):
+            if gang := state.gangs.get(event.job):
+                named = sorted(gang.ranks) if event.ranks is None else event.ranks
+                self._stop(gang.ranks.get(rank) for rank in named)
+        elif isinstance(event, e.ReplicasAbandoned):
+            self._stop(map(state.nodes[event.node].replicas.get, event.launches))
+        elif isinstance(event, e.StrayFound):
+            self._stop([state.nodes[event.node].replicas.get(event.launch)])
+        elif isinstance(event, e.ExitsAcknowledged):
+            drafts[event.node].forget |= dict.fromkeys(event.launches)
+        elif isinstance(event, e.ResyncOrdered):
+            drafts[event.node].resync = True
+        elif isinstance(event, e.ResetOrdered):
+            drafts[event.node].reset.append(event.reset)
+        elif isinstance(event, e.ShutDownOrdered):
+            drafts[event.node].shut_down = event.reason
+
+    def finish(self) -> list[Command]:
+        return [self._command(self._state.nodes[name], self._drafts[name]) for name in self._drafts]
+
+    def _stop(self, replicas: Iterable[Replica | None]) -> None:
+        """Those that ended later in the same step need no stop."""
+        for replica in replicas:
+            if replica and (replica.phase is STOPPING or replica.phase is ABANDONED):
+                self._drafts[replica.node].stop[replica.launch] = replica
+
+    def _command(self, node: Node, draft: _Draft) -> Command:
+        if draft.resync:
+            draft.start = [each for each in node.replicas.values() if each.phase < STOPPING]
+            self._stop(node.replicas.values())
+        jobs, pool = self._state.jobs, self._state.pool
+        # An abandoned replica gets no grace: it must not overwrite its successor's checkpoint.
+        stops = [
+            Stop(launch, 0 if replica.phase is ABANDONED else jobs[replica.job].spec.grace_ms)
+            for launch, replica in draft.stop.items()
+        ]
+        return Command(
+            node.name,
+            node.boot_id,
+            pool.number,
+            node.sequence + 1,
+            pool.step,
+            self._starts(draft.start) if draft.start else [],
+            stops,
+            list(draft.forget),
+            draft.reset,
+            draft.resync,
+            draft.shut_down,
+        )
+
+    def _starts(self, replicas: list[Replica]) -> list[Start]:
+        launches: dict[tuple[str, int], list[Launch]] = defaultdict(list)
+        for each in replicas:
+            launches[each.job, each.role].append(Launch(each.launch, each.rank, each.devices))
+        return [
+            self._start(self._state.jobs[job], role, launches[job, role]) for job, role in launches
+        ]
+
+    def _start(self, job: Job, role: int, launches: list[Launch]) -> Start:
+        spec, attempt = job.spec, job.attempts[-1]
+        if job.id not in self._members:
+            inline = attempt.gang_offset is None
+            self._members[job.id] = _members(self._state, job) if inline else []
+        return Start(
+            job.id,
+            spec.name,
+            len(job.attempts) - 1,
+            spec.roles[role].name,
+            attempt.size,
+            launches,
+            spec.roles[role].program,
+            attempt.port,
+            spec.grace_ms,
+            self._members[job.id],
+            attempt.gang_offset,
+            spec.framework,
+            spec.cut_off_ms,
+        )

@@ -1,0 +1,112 @@
+"""From a placed gang to the job's end: blame, stop, wait, then retry or finish."""
+
+from gangline.core.records import DONE, STARTING, STOPPING, Attempt, Job, Replica
+from gangline.core.turn import Turn
+from gangline.model import events as e
+from gangline.model.jobs import Cause, Outcome, Restart
+from gangline.model.units import format_duration
+
+# Causes that explain an error exit, and so replace a provisional blame on the job.
+_EXCUSES = (Cause.FAULT, Cause.NODE_LOST, Cause.RESIZED)
+
+
+def interrupt(turn: Turn, replica: Replica, cause: Cause, detail: str) -> None:
+    """Something befell one replica, which may have ended or been abandoned in this same step."""
+    job, gang = turn.state.jobs[replica.job], turn.state.gangs[replica.job]
+    turn.jobs[job.id] = None
+    if attempt := job.open_attempt:
+        if attempt.cause is None or (attempt.cause is Cause.ERROR and cause in _EXCUSES):
+            turn.emit(e.AttemptBlamed(job.id, cause, detail))
+    elif job.outcome is None:
+        # A survivor was hit between attempts, so what the job waits for has changed.
+        turn.emit(e.StopOrdered(job.id, []))
+    if job.spec.restart is Restart.GANG:
+        if gang.wanted or gang.count[DONE]:
+            turn.emit(e.StopOrdered(job.id, None))
+    elif replica.phase < STOPPING:
+        turn.emit(e.StopOrdered(job.id, [replica.rank]))
+
+
+def end_job(turn: Turn, job: Job, outcome: Outcome, cause: Cause, reason: str) -> None:
+    turn.jobs[job.id] = None
+    turn.emit(e.JobEnding(job.id, outcome, reason))
+    if (attempt := job.open_attempt) and attempt.cause is None:
+        turn.emit(e.AttemptBlamed(job.id, cause, reason))
+    if turn.state.gangs[job.id].wanted:
+        turn.emit(e.StopOrdered(job.id, None))
+
+
+def settle(turn: Turn, job: Job) -> None:
+    """Take the job as far as it can go now."""
+    gang = turn.state.gangs[job.id]
+    if (attempt := job.open_attempt) and attempt.cause is None:
+        _watch(turn, job, attempt)
+    if gang.stopping:
+        return
+    if attempt := job.open_attempt:
+        if attempt.cause is None or _blame_may_change(turn, job, attempt):
+            return
+        turn.emit(e.AttemptEnded(job.id, attempt.cause))
+        if job.outcome is None:
+            _retry_or_fail(turn, job, attempt)
+    elif job.outcome is None and not job.queued and (job.not_before or 0) <= turn.now:
+        turn.emit(e.JobRequeued(job.id, job.retries_used, None))
+    if job.outcome is not None and not gang.stopping:
+        turn.emit(e.JobEnded(job.id))
+
+
+def _watch(turn: Turn, job: Job, attempt: Attempt) -> None:
+    """End an undisturbed attempt that has finished its work or run out of time."""
+    gang, age = turn.state.gangs[job.id], turn.now - attempt.start
+    limit, timeout = job.spec.time_limit_ms, turn.state.pool.policy.start_timeout_ms
+    if not gang.wanted:
+        turn.emit(e.AttemptEnded(job.id, Cause.FINISHED))
+        turn.emit(e.JobEnding(job.id, Outcome.SUCCEEDED, None))
+    elif limit is not None and age >= limit:
+        reason = f"reached its time limit of {format_duration(limit)}"
+        end_job(turn, job, Outcome.FAILED, Cause.TIME_LIMIT, reason)
+    elif gang.count[STARTING] and age >= timeout:
+        for replica in gang.in_order():
+            if replica.phase is STARTING:
+                late = f"did not start within {format_duration(timeout)}"
+                interrupt(turn, replica, Cause.ERROR, f"{describe(replica)} {late}")
+
+
+def _blame_may_change(turn: Turn, job: Job, attempt: Attempt) -> bool:
+    if attempt.cause is not Cause.ERROR or job.outcome is not None:
+        return False
+    if attempt.blame_until is None:
+        turn.emit(e.BlameWindowOpened(job.id, turn.now + turn.state.pool.policy.blame_window_ms))
+    return turn.now < (attempt.blame_until or 0)
+
+
+def _retry_or_fail(turn: Turn, job: Job, attempt: Attempt) -> None:
+    retries = job.retries_used
+    if attempt.cause is not Cause.ERROR:
+        # Free, but a node that drops every launch must not make the pool spin.
+        strikes = _false_starts(job) - 1
+    elif retries < job.spec.retries:
+        strikes = retries = retries + 1
+    else:
+        end_job(turn, job, Outcome.FAILED, Cause.ERROR, attempt.detail or "failed")
+        return
+    policy = turn.state.pool.policy
+    delay = (
+        min(policy.backoff_ms << min(strikes - 1, 40), policy.max_backoff_ms) if strikes > 0 else 0
+    )
+    ready = (attempt.end or 0) + delay
+    turn.emit(e.JobRequeued(job.id, retries, ready if ready > turn.now else None))
+
+
+def _false_starts(job: Job) -> int:
+    """How many attempts in a row, up to the latest, lost a replica before the gang ran."""
+    count = 0
+    for attempt in reversed(job.attempts):
+        if attempt.running_at is not None or attempt.cause is not Cause.NODE_LOST:
+            break
+        count += 1
+    return count
+
+
+def describe(replica: Replica) -> str:
+    return f"replica {replica.rank} on {replica.node}"

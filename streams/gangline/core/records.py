@@ -1,0 +1,140 @@
+"""The stored part of a pool's state. Only `evolve` changes these."""
+
+from enum import IntEnum
+
+from msgspec import Struct, field
+
+from gangline.model.events import Allotment, Presence
+from gangline.model.faults import FaultTally
+from gangline.model.jobs import Cause, JobSpec, Outcome
+from gangline.model.nodes import PROTOCOL, Registration
+from gangline.model.policy import Policy
+from gangline.model.requests import Service
+
+
+class Phase(IntEnum):
+    """Where a replica is in its life, as far as the core knows."""
+
+    SENT = 0
+    STARTING = 1
+    RUNNING = 2
+    STOPPING = 3
+    DONE = 4  # ended well while its gang ran on
+    ENDED = 5  # ended any other way
+    ABANDONED = 6  # belongs to no job any more, but may still be using its devices
+
+
+SENT, STARTING, RUNNING, STOPPING, DONE, ENDED, ABANDONED = Phase
+
+
+class Replica(Struct, gc=False, array_like=True):
+    """What one launch holds on a node. An ended one holds it until its attempt ends."""
+
+    launch: str
+    node: str
+    job: str
+    rank: int
+    role: int
+    devices: list[int]
+    cpu_milli: int
+    memory_mib: int
+    # The command that starts it: until the node has applied that, its absence means nothing.
+    sequence: int
+    phase: Phase = SENT
+    seen: bool = False
+
+
+class Attempt(Struct, gc=False):
+    start: int
+    port: int
+    size: int
+    allotments: list[Allotment]
+    gang_offset: int | None = None
+    running_at: int | None = None
+    cause: Cause | None = None
+    detail: str | None = None
+    stopped_at: int | None = None
+    blame_until: int | None = None
+    end: int | None = None
+
+
+class Job(Struct, gc=False):
+    id: str
+    serial: int
+    user: str
+    spec: JobSpec
+    submitted: int
+    attempts: list[Attempt] = []
+    retries_used: int = 0
+    queued: bool = True
+    not_before: int | None = None
+    outcome: Outcome | None = None
+    reason: str | None = None
+    ended: int | None = None
+
+    @property
+    def open_attempt(self) -> Attempt | None:
+        return self.attempts[-1] if self.attempts and self.attempts[-1].end is None else None
+
+
+class Fault(Struct, frozen=True, gc=False):
+    tally: FaultTally
+    fatal: bool
+
+    @property
+    def blocks(self) -> bool:
+        return self.fatal and self.tally.uncleared
+
+
+class Node(Struct, gc=False):
+    name: str
+    boot_id: str
+    registration: Registration
+    version: tuple[int, int] = (-1, -1)
+    presence: Presence = Presence.ALIVE
+    unhealthy: str | None = None
+    service: Service = Service.OPEN
+    reason: str = ""
+    evict_at: int | None = None
+    faults: dict[str, Fault] = {}
+    replicas: dict[str, Replica] = {}
+    sequence: int = 0
+    # What was last said to the node, so that a repeated report draws no repeated command.
+    resynced: tuple[str, int] | None = None
+    acknowledged: list[str] = []
+    shut_down_session: str | None = None
+
+    @property
+    def refusal(self) -> str | None:
+        """Why its agent may not take part at all."""
+        offer = self.registration
+        if offer.protocol < PROTOCOL:
+            return f"it speaks protocol {offer.protocol}, and the least allowed is {PROTOCOL}"
+        if not offer.cpu_milli or not offer.memory_mib:
+            return "it offers no CPU or no memory"
+        return None
+
+
+class Answer(Struct, frozen=True, gc=False, array_like=True):
+    time: int
+    job: str | None
+    refusal: str | None
+
+
+class Gap(Struct, frozen=True, gc=False):
+    part: str
+    start: int
+    end: int
+
+
+class Pool(Struct):
+    """What belongs to no one job or node."""
+
+    number: int
+    step: int = 0
+    time: int = 0
+    policy: Policy = field(default_factory=Policy)
+    submissions: int = 0
+    outage_since: int | None = None
+    outage_ended: int = 0
+    gaps: list[Gap] = []

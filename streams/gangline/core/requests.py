@@ -1,0 +1,59 @@
+"""Carry out requests, once each."""
+
+from gangline.core.health.service import reset_device, set_service
+from gangline.core.health.silence import confirm_outage
+from gangline.core.jobs.lifecycle import end_job
+from gangline.core.turn import Turn
+from gangline.model import events as e
+from gangline.model import limits
+from gangline.model import requests as r
+from gangline.model.jobs import Cause, Outcome, job_id
+from gangline.model.validation import spec_problems
+
+
+def answer(turn: Turn, request: r.JobRequest | r.AdminRequest) -> None:
+    if request.request in turn.state.answers:
+        turn.emit(e.InputIgnored(f"request {request.request} was answered before"))
+        return
+    job = refusal = None
+    match request:
+        case r.SubmitJob():
+            job, refusal = _submit(turn, request)
+        case r.CancelJob():
+            job, refusal = request.job, _cancel(turn, request)
+        case r.SetService() | r.ResetDevice() if request.node not in turn.state.nodes:
+            refusal = f"no node is named {request.node}"
+        case r.SetService():
+            set_service(turn, request)
+        case r.ResetDevice():
+            refusal = reset_device(turn, request)
+        case r.ConfirmOutage():
+            refusal = confirm_outage(turn)
+        case r.ApplyPolicy():
+            turn.emit(e.PolicyChanged(request.policy))
+            turn.reordered = True
+    turn.emit(e.RequestAnswered(request.request, job, refusal))
+
+
+def _submit(turn: Turn, request: r.SubmitJob) -> tuple[str, str | None]:
+    pool, spec = turn.state.pool, request.spec
+    job = job_id(pool.number, pool.submissions + 1)
+    problems = [str(problem) for problem in spec_problems(spec)]
+    if pool.policy.pool_of(spec.queue) is None:
+        problems.append(f"queue: no queue is named {spec.queue[: limits.NAME_LENGTH]!r}")
+    if problems:
+        reason = "; ".join(problems)[: 4 * limits.TEXT_LENGTH]
+        turn.emit(e.JobRejected(job, request.user, spec.name[: limits.NAME_LENGTH], reason))
+        return job, reason
+    turn.emit(e.JobSubmitted(job, request.user, spec))
+    turn.jobs[job] = None
+    return job, None
+
+
+def _cancel(turn: Turn, request: r.CancelJob) -> str | None:
+    job = turn.state.jobs.get(request.job)
+    if job is None:
+        return f"job {request.job} has ended or never existed"
+    if job.outcome is None:
+        end_job(turn, job, Outcome.CANCELLED, Cause.CANCELLED, f"cancelled by {request.user}")
+    return None

@@ -1,0 +1,59 @@
+"""One step: take inputs at a time, and decide.
+
+Every input is absorbed before any job's fate is judged, so that a fault which arrives together
+with the exits it caused is seen as their cause, whatever their order.
+"""
+
+from collections.abc import Iterable
+
+from gangline.core.evolve import begin_step
+from gangline.core.health.reports import absorb_report
+from gangline.core.health.service import pass_drain_deadline
+from gangline.core.health.silence import judge_silences, note_gap
+from gangline.core.jobs.lifecycle import settle
+from gangline.core.placement.schedule import schedule
+from gangline.core.requests import answer
+from gangline.core.state import State
+from gangline.core.timers import JOB
+from gangline.core.turn import Turn
+from gangline.model.events import Event, InputIgnored
+from gangline.model.journal import Garbage, Input, Takeover
+from gangline.model.nodes import MonitorGap, NodeReport
+
+
+def step(state: State, now: int, inputs: Iterable[Input]) -> list[Event]:
+    """Return the events, which have been applied to `state` already.
+
+    A step that returns none is no step: it leaves the state as it was and is not journalled.
+    """
+    pool = state.pool
+    number, before = pool.step, pool.time
+    begin_step(state, number + 1, max(now, before))
+    # From here on only this step's events make the index stale, as in a state just restored.
+    state.free.refresh()
+    turn = Turn(state)
+    for message in inputs:
+        if isinstance(message, NodeReport):
+            absorb_report(turn, message)
+        elif isinstance(message, MonitorGap):
+            note_gap(turn, "monitor", message.start, message.end)
+        elif isinstance(message, Takeover):
+            if number:
+                note_gap(turn, "decider", before, turn.now)
+        elif isinstance(message, Garbage):
+            turn.emit(InputIgnored(message.reason))
+        else:
+            answer(turn, message)
+    if turn.silences:
+        judge_silences(turn)
+    for _, kind, name in state.timers.due(turn.now):
+        if kind == JOB:
+            turn.jobs[name] = None
+        else:
+            pass_drain_deadline(turn, state.nodes[name])
+    for job_id in list(turn.jobs):
+        settle(turn, state.jobs[job_id])
+    schedule(turn)
+    if not turn.events:
+        pool.step, pool.time = number, before
+    return turn.events

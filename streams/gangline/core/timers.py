@@ -1,0 +1,62 @@
+"""When the core must next run though no input arrives."""
+
+from sortedcontainers import SortedList
+
+from gangline.core.jobs.gang import Gang
+from gangline.core.records import STARTING, Job, Node, Pool
+
+JOB, NODE = "job", "node"
+
+
+def job_deadline(job: Job, gang: Gang, pool: Pool) -> int | None:
+    attempt = job.open_attempt
+    if attempt is None:
+        return job.not_before
+    if attempt.cause is not None:
+        return None if gang.stopping else attempt.blame_until
+    limit = job.spec.time_limit_ms
+    if gang.count[STARTING]:
+        timeout = pool.policy.start_timeout_ms
+        limit = timeout if limit is None else min(limit, timeout)
+    return None if limit is None else attempt.start + limit
+
+
+class Timers:
+    """Deadlines in order. Those of stale records are worked out again when next asked for."""
+
+    def __init__(
+        self, pool: Pool, jobs: dict[str, Job], gangs: dict[str, Gang], nodes: dict[str, Node]
+    ) -> None:
+        self._pool, self._jobs, self._gangs, self._nodes = pool, jobs, gangs, nodes
+        self._order: SortedList[tuple[int, str, str]] = SortedList()
+        self._deadlines: dict[tuple[str, str], int] = {}
+        self.stale_jobs: set[str] = set()
+        self.stale_nodes: set[str] = set()
+
+    def next(self) -> int | None:
+        self.refresh()
+        return self._order[0][0] if self._order else None
+
+    def due(self, now: int) -> list[tuple[int, str, str]]:
+        if (first := self.next()) is None or first > now:
+            return []
+        return list(self._order.irange(maximum=(now + 1, "", "")))
+
+    def refresh(self) -> None:
+        while self.stale_jobs:
+            job = self._jobs.get(job_id := self.stale_jobs.pop())
+            deadline = job_deadline(job, self._gangs[job_id], self._pool) if job else None
+            self._set((JOB, job_id), deadline)
+        while self.stale_nodes:
+            name = self.stale_nodes.pop()
+            self._set((NODE, name), self._nodes[name].evict_at)
+
+    def _set(self, key: tuple[str, str], deadline: int | None) -> None:
+        if (before := self._deadlines.get(key)) == deadline:
+            return
+        if before is not None:
+            del self._deadlines[key]
+            self._order.remove((before, *key))
+        if deadline is not None:
+            self._deadlines[key] = deadline
+            self._order.add((deadline, *key))

@@ -1,0 +1,104 @@
+"""Read YAML and JSON files, within limits on size, nesting and expansion."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from gangline.model import limits
+from gangline.model.base import Refused
+
+_NULLS = ("", "~", "null", "Null", "NULL")
+_MERGE = "<<"
+
+
+def read_documents(path: Path) -> list[Any]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(limits.FILE_BYTES + 1)
+    except OSError as error:
+        raise Refused(f"{path}: {error.strerror}") from error
+    return parse_documents(data, str(path))
+
+
+def parse_documents(data: bytes, source: str) -> list[Any]:
+    """Every scalar but null stays text, and each field's reader converts it.
+
+    YAML's own guesses would turn `010` into 8, `1.10` into 1.1, `no` into false and `1:30:00`
+    into 5400, none of which is what the writer of a command or a variable meant.
+    """
+    if len(data) > limits.FILE_BYTES:
+        raise Refused(f"{source}: is larger than the limit of {limits.FILE_BYTES >> 20} MiB")
+    try:
+        events = yaml.parse(data, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+        return [each for each in _Builder(events, source).documents() if each is not None]
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        cause = " ".join(filter(None, [error.context, error.problem]))
+        raise Refused(f"{source}: {line}not valid YAML or JSON: {cause}") from error
+    except yaml.YAMLError as error:
+        raise Refused(f"{source}: is not text in UTF-8 or UTF-16") from error
+
+
+class _Builder:
+    """Counts values as it goes, an alias for all that it stands for."""
+
+    def __init__(self, events: Iterator[Any], source: str) -> None:
+        self._events, self._source = events, source
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._count = 0
+
+    def documents(self) -> Iterator[Any]:
+        for event in self._events:
+            if isinstance(event, yaml.NodeEvent):
+                yield self._value(event, 0)
+
+    def _value(self, event: Any, depth: int) -> Any:
+        if depth > limits.FILE_NESTING:
+            raise self._refusal(event, f"nested deeper than the limit of {limits.FILE_NESTING}")
+        before = self._count
+        value: Any
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise self._refusal(event, f"*{event.anchor} refers to nothing defined above it")
+            value, size = self._anchors[event.anchor]
+            self._count += size
+        elif isinstance(event, yaml.ScalarEvent):
+            value = None if not event.style and event.value in _NULLS else event.value
+            self._count += len(event.value) >> 6
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = [self._value(item, depth + 1) for item in self._children()]
+        else:
+            value = self._mapping(depth + 1)
+        self._count += 1
+        if self._count > limits.FILE_VALUES:
+            raise self._refusal(event, f"expands past the limit of {limits.FILE_VALUES:,} values")
+        if event.anchor and not isinstance(event, yaml.AliasEvent):
+            self._anchors[event.anchor] = (value, self._count - before)
+        return value
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for event in self._children():
+            if not isinstance(event, yaml.ScalarEvent):
+                raise self._refusal(event, "a key must be plain text")
+            value = self._value(next(self._events), depth)
+            if event.value in own:
+                raise self._refusal(event, f"{event.value} is given twice")
+            if event.value != _MERGE:
+                own[event.value] = value
+                continue
+            for other in value if isinstance(value, list) else [value]:
+                if not isinstance(other, dict):
+                    raise self._refusal(event, "<< must refer to a mapping")
+                merged = other | merged
+        return merged | own
+
+    def _children(self) -> Iterator[Any]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield event
+
+    def _refusal(self, event: Any, cause: str) -> Refused:
+        return Refused(f"{self._source}: line {event.start_mark.line + 1}: {cause}")

@@ -1,0 +1,170 @@
+"""Job files: from what a person writes to a `JobSpec`, and back."""
+
+import os
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from gangline.formats import fields as f
+from gangline.formats.documents import read_documents
+from gangline.model.base import Refused
+from gangline.model.jobs import JobSpec, Program, Restart, Role
+from gangline.model.units import (
+    format_duration,
+    parse_cpu,
+    parse_duration,
+    parse_memory,
+    parse_whole,
+)
+from gangline.model.validation import spec_problems
+
+_DEFAULT = JobSpec("unnamed", [])
+
+
+def read_job_files(paths: Iterable[Path]) -> list[JobSpec]:
+    """All the jobs, or a refusal that lists every problem in every file."""
+    specs: list[JobSpec] = []
+    problems: list[str] = []
+    for path in paths:
+        try:
+            specs += parse_jobs(read_documents(path), str(path), str(Path.cwd()))
+        except Refused as refusal:
+            problems += refusal.problems
+    f.refuse_any(problems)
+    return specs
+
+
+def parse_jobs(documents: list[Any], source: str, workdir: str) -> list[JobSpec]:
+    """A document is one job or a list of them. `workdir` is where they were submitted."""
+    jobs = [job for each in documents for job in (each if isinstance(each, list) else [each])]
+    if not jobs:
+        raise Refused(f"{source}: holds no job")
+    specs, messages = [], []
+    for number, document in enumerate(jobs, start=1):
+        fields = f.Fields(document, [])
+        if isinstance(document, dict):
+            specs.append(take_job(fields, Program([], workdir)))
+            fields.finish()
+        place = f"{source}: job {number}" if len(jobs) > 1 else source
+        messages += [f"{place}: {problem}" for problem in fields.problems]
+    f.refuse_any(messages)
+    return specs
+
+
+def take_job(fields: f.Fields, program: Program) -> JobSpec:
+    """Take a job's keys. The result is of use only if no problem was noted."""
+    problems, first = fields.problems, len(fields.problems)
+    name = fields.need("name", f.word, _DEFAULT.name)
+    base = _take_role(fields, Role("main", program))
+    roles = []
+    for role_name, document in fields.take("roles", f.mapping, {}).items():
+        inner = fields.within(f"roles.{role_name}", document or {})
+        roles.append(_take_role(inner, base, role_name))
+        inner.finish()
+    spec = JobSpec(
+        name,
+        roles or [base],
+        fields.take("queue", f.word, _DEFAULT.queue),
+        fields.take("priority", parse_whole, _DEFAULT.priority),
+        fields.take("framework", lambda value: f.word(value).lower(), None),
+        fields.take("min_replicas", parse_whole, None),
+        fields.take("restart", f.choice({each.value: each for each in Restart}), _DEFAULT.restart),
+        fields.take("preemptible", f.flag, _DEFAULT.preemptible),
+        fields.take("time_limit", parse_duration, None),
+        fields.take("retries", parse_whole, _DEFAULT.retries),
+        fields.take("grace", parse_duration, _DEFAULT.grace_ms),
+        fields.take("stop_if_cut_off", parse_duration, None),
+        fields.take("checkpoint_interval", parse_duration, None),
+        fields.take("restart_cost", parse_duration, None),
+    )
+    # A field that could not be read has a stand-in, which is not worth a second complaint.
+    unread = {problem.field.rpartition(".")[2] for problem in problems[first:]}
+    for field, cause in spec_problems(spec):
+        if not (cause == "is required" and field.rpartition(".")[2] in unread):
+            fields.complain(field, cause)
+    return spec
+
+
+def _take_role(fields: f.Fields, base: Role, name: str | None = None) -> Role:
+    """What a role leaves out, it takes from the job."""
+    workdir = fields.take("workdir", f.word, None)
+    program = Program(
+        fields.take("command", _command, base.program.command),
+        base.program.workdir if workdir is None else _resolve(base.program.workdir, workdir),
+        base.program.env | fields.take("env", f.text_map, {}),
+        fields.take("secrets", f.words, base.program.secrets),
+    )
+    return Role(
+        base.name if name is None else name,
+        program,
+        fields.take("replicas", parse_whole, base.replicas),
+        fields.take("devices", _devices, base.devices),
+        fields.take("cpu", parse_cpu, base.cpu_milli),
+        fields.take("memory", parse_memory, base.memory_mib),
+    )
+
+
+def _resolve(base: str, workdir: str) -> str:
+    if not base:
+        return workdir  # through the API there is nothing for it to be relative to
+    return os.path.normpath(Path(base) / os.path.expanduser(workdir))  # noqa: PTH111
+
+
+def _devices(value: object) -> int:
+    if f.word(value).startswith(("0.", ".")) and f.word(value).strip("0."):
+        raise ValueError("shares of a device are not supported; ask for a whole number")
+    return parse_whole(value)
+
+
+def _command(value: object) -> list[str]:
+    if isinstance(value, list):
+        if None in value:
+            raise ValueError("has an empty or null item; put it in quotes")
+        return [f.text(item) for item in value]
+    line = f.text(value).strip()
+    unquoted = shlex.shlex(line, punctuation_chars=True)
+    unquoted.whitespace_split, unquoted.commenters = True, ""
+    if "\n" in line or any(
+        not token.startswith("'") and (token[0] in "();<>|&" or "$" in token or "`" in token)
+        for token in unquoted
+    ):
+        raise ValueError("uses shell syntax, but no shell reads it; write [sh, -c, '...']")
+    return shlex.split(line)
+
+
+def job_document(spec: JobSpec) -> dict[str, Any]:
+    """The spec as a job file would give it, with every default spelled out."""
+    durations = {
+        "time_limit": spec.time_limit_ms,
+        "grace": spec.grace_ms,
+        "stop_if_cut_off": spec.cut_off_ms,
+        "checkpoint_interval": spec.checkpoint_ms,
+        "restart_cost": spec.restart_cost_ms,
+    }
+    roles = {role.name: _role_document(role) for role in spec.roles}
+    return {
+        "name": spec.name,
+        "queue": spec.queue,
+        "priority": spec.priority,
+        "framework": spec.framework,
+        **(roles["main"] if list(roles) == ["main"] else {"roles": roles}),
+        "min_replicas": spec.min_replicas,
+        "restart": spec.restart.value,
+        "preemptible": spec.preemptible,
+        "retries": spec.retries,
+        **{key: None if ms is None else format_duration(ms) for key, ms in durations.items()},
+    }
+
+
+def _role_document(role: Role) -> dict[str, Any]:
+    return {
+        "replicas": role.replicas,
+        "devices": role.devices,
+        "cpu": role.cpu_milli / 1000 if role.cpu_milli % 1000 else role.cpu_milli // 1000,
+        "memory": f"{role.memory_mib}Mi",
+        "command": role.program.command,
+        "workdir": role.program.workdir,
+        "env": role.program.env,
+        "secrets": role.program.secrets,
+    }

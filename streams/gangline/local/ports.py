@@ -1,0 +1,38 @@
+"""Ports to listen on."""
+
+import random
+import socket
+from collections.abc import Collection
+
+from gangline.model.base import Refused
+
+LOOPBACK = "127.0.0.1"
+# Above those given to jobs, and below those that Linux gives to outgoing connections, one of
+# which could otherwise take a part's port while that part restarts.
+_CANDIDATES = range(30_000, 32_768)
+
+
+def listen(host: str, port: int, flag: str) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        cause = str(error.strerror).partition(" (")[0].lower()
+        raise Refused(
+            f"cannot listen on {host} port {port}: {cause}; choose another with {flag}"
+        ) from error
+
+
+def choose_port(asked: int | None, last: int | None, flag: str, taken: Collection[int] = ()) -> int:
+    """The one asked for, or else the one used last time if it is free, or else any."""
+    if asked:
+        listen(LOOPBACK, asked, flag).close()
+        return asked
+    for port in [*filter(None, [last]), *random.sample(_CANDIDATES, 200)]:
+        try:
+            listen(LOOPBACK, port, flag).close()
+        except Refused:
+            continue
+        if port not in taken:
+            return port
+    raise Refused(f"found no free port; name one with {flag}")

@@ -1,0 +1,81 @@
+"""A pool's three input partitions, merged into one list of inputs a step."""
+
+import heapq
+import logging
+from operator import attrgetter
+from typing import Any, NamedTuple, get_args
+
+from aiokafka.errors import OffsetOutOfRangeError
+
+from gangline.model.base import Refused
+from gangline.model.journal import Garbage, JournalInput
+from gangline.model.nodes import MonitorGap, NodeReport
+from gangline.model.requests import AdminRequest, JobRequest
+from gangline.wire.bus import Bus, Consumer, Record, dead_letter
+from gangline.wire.codec import Unreadable
+from gangline.wire.topics import Topic
+
+log = logging.getLogger(__name__)
+
+KINDS: dict[Topic, tuple[Any, ...]] = {
+    Topic.JOBS: get_args(JobRequest),
+    Topic.ADMIN: get_args(AdminRequest),
+    Topic.NODE_CHANGES: (NodeReport, MonitorGap),
+}
+
+
+class Batch(NamedTuple):
+    inputs: list[JournalInput]
+    dead_letters: list[bytes]
+    positions: dict[str, int]
+
+
+class Inbox:
+    def __init__(self, bus: Bus, consumer: Consumer, pool: int) -> None:
+        self._bus, self._consumer = bus, consumer
+        self._topics = {bus.partition(topic, pool): topic for topic in KINDS}
+        self._by_name = {bus.name(topic): topic for topic in KINDS}
+
+    async def open(self, positions: dict[str, int], *, skip_expired: bool) -> Batch:
+        """Return the whole backlog, so that no timer fires on old news."""
+        self._consumer.assign(list(self._topics))
+        for partition, topic in self._topics.items():
+            position, first = positions.get(topic, 0), await self._bus.beginning(partition)
+            # Node reports are whole statements, so a later one makes up for any that is gone.
+            if position < first and topic is not Topic.NODE_CHANGES and not skip_expired:
+                raise Refused(
+                    f"offsets {position} to {first - 1} of {partition.topic} expired before any"
+                    " decider read them; to go on without those requests, pass --skip-expired"
+                )
+            self._consumer.seek(partition, max(position, first))
+        backlog: dict[Any, list[Record]] = {partition: [] for partition in self._topics}
+        for partition, end in (await self._bus.ends(self._topics)).items():
+            while await self._consumer.position(partition) < end:
+                for source, records in (await self._fetch(100)).items():
+                    backlog[source] += records
+        return await self._batch(backlog)
+
+    async def take(self, timeout_ms: int) -> Batch:
+        return await self._batch(await self._fetch(timeout_ms))
+
+    async def _fetch(self, timeout_ms: int) -> dict[Any, list[Record]]:
+        try:
+            return dict(await self._consumer.getmany(timeout_ms=timeout_ms))
+        except OffsetOutOfRangeError as error:
+            raise Refused(f"Kafka no longer has the inputs that come next: {error}") from error
+
+    async def _batch(self, fetched: dict[Any, list[Record]]) -> Batch:
+        positions = {
+            topic.value: await self._consumer.position(partition)
+            for partition, topic in self._topics.items()
+        }
+        batch = Batch([], [], positions)
+        for record in heapq.merge(*fetched.values(), key=attrgetter("timestamp")):
+            topic = self._by_name[record.topic]
+            try:
+                message = await self._bus.decode(record.value, *KINDS[topic])
+            except Unreadable as reason:
+                batch.dead_letters.append(dead_letter(record, reason))
+                message = Garbage(str(reason))
+            batch.inputs.append(JournalInput(topic.value, record.offset, message))
+        return batch

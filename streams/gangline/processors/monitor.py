@@ -1,0 +1,223 @@
+"""The Faust application around `Watch`, with the node table in RocksDB.
+
+Faust only reads plain topics and keeps the table. It touches no transaction, and what the monitor
+says goes through an idempotent producer of our own.
+"""
+
+import asyncio
+import logging
+import uuid
+from pathlib import Path
+from typing import Any
+
+import faust
+import msgspec
+
+from gangline.model.faults import FaultEvent
+from gangline.model.housekeeping import DeadLetter
+from gangline.model.nodes import Heartbeat, MonitorGap, NodeReport, Tick
+from gangline.processors.watch import TICK_MS, Row, TooManyFaults, Watch
+from gangline.wire.bus import Bus, Producer, Record, dead_letter
+from gangline.wire.codec import Unreadable, encode
+from gangline.wire.readiness import announce_ready
+from gangline.wire.topics import Topic
+
+log = logging.getLogger(__name__)
+
+_ROW = msgspec.msgpack.Decoder(Row)
+
+
+class Tenure:
+    """This process's hold on one partition, from a claim until the next rebalance."""
+
+    def __init__(self) -> None:
+        self.owner = uuid.uuid4().hex
+        self.claimed = False
+        self.watch: Watch | None = None
+        # Our claim as it came back on each topic. Whatever lay before it has been read.
+        self.claims: dict[str, Record] = {}
+        # An unchanged heartbeat is the same bytes, and need not be decoded again.
+        self.last_beats: dict[bytes, tuple[bytes, Heartbeat]] = {}
+
+
+class Monitor:
+    def __init__(self, bus: Bus, producer: Producer, folder: Path) -> None:
+        self._bus, self._producer = bus, producer
+        self._tenures: dict[int, Tenure] = {}
+        self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._heartbeats, self._faults = bus.name(Topic.HEARTBEATS), bus.name(Topic.FAULTS)
+        self._app = app = _application(bus, folder)
+        self._table = app.Table(
+            "nodes",
+            key_type=bytes,
+            value_type=bytes,
+            partitions=bus.layout.node_partitions,
+            options={
+                "driver": "rocksdict",
+                "block_cache_size": 8 << 20,
+                "write_buffer_size": 4 << 20,
+            },
+        )
+        app.agent(app.topic(self._heartbeats, self._faults), name="watch")(self._consume)
+        app.on_rebalance_complete.connect(self._forget_tenures)
+        app.on_partitions_revoked.connect(self._forget_tenures)
+
+    async def run(self) -> None:
+        await self._bus.publish_schemas(self._producer, NodeReport, MonitorGap, Tick, DeadLetter)
+        self._app.finalize()
+        try:
+            await self._app.start()
+            while not self._failure.done():
+                if self._app.crashed or self._app.should_stop:
+                    raise RuntimeError("Faust stopped") from self._app.crash_reason
+                await self._tick()
+                await asyncio.wait([self._failure], timeout=TICK_MS / 1000)
+            await self._failure
+        finally:
+            await asyncio.wait([asyncio.create_task(self._app.stop())], timeout=4)
+
+    async def _forget_tenures(self, *_: Any, **__: Any) -> None:
+        self._tenures.clear()
+
+    async def _tick(self) -> None:
+        if self._app.rebalancing:
+            return
+        sent = []
+        for topic, number in self._app.consumer.assignment():
+            if topic == self._heartbeats:
+                tenure = self._tenure(number)
+                tick = encode(Tick(tenure.owner, not tenure.claimed))
+                for name in [topic] if tenure.claimed else [self._faults, topic]:
+                    sent.append(await self._producer.send(name, tick, partition=number))
+                tenure.claimed = True
+        await asyncio.gather(*sent)
+        if all(len(tenure.claims) == 2 for tenure in self._tenures.values()):
+            announce_ready()
+
+    def _tenure(self, partition: int) -> Tenure:
+        return self._tenures.get(partition) or self._tenures.setdefault(partition, Tenure())
+
+    async def _consume(self, stream: Any) -> None:
+        async for event in stream.events():
+            try:
+                await self._absorb(event.message)
+            except Exception as error:
+                # Faust would acknowledge the record and go on. A new tenure restates everything.
+                self._fail(error)
+                await asyncio.Future()
+
+    async def _absorb(self, record: Record) -> None:
+        try:
+            message = await self._read(record)
+            if not isinstance(message, Tick):
+                home = self._bus.partition_of(message.node)
+                if home != record.partition:
+                    key = message.node.encode()
+                    await self._producer.send_and_wait(record.topic, record.value, key, home)
+                    return
+            watch = self._apply(record, message)
+        except (Unreadable, TooManyFaults) as reason:
+            letter = dead_letter(record, reason)
+            await self._producer.send_and_wait(self._bus.name(Topic.DEAD_LETTERS), letter)
+            return
+        outbox, unsaved = watch.outbox, watch.unsaved
+        if outbox or unsaved:
+            watch.outbox, watch.unsaved = [], {}
+            for pool, news in outbox:
+                about = news.heartbeat.node if isinstance(news, NodeReport) else "monitor gap"
+                topic = self._bus.name(Topic.NODE_CHANGES)
+                sent = await self._producer.send(topic, encode(news), about.encode(), pool)
+                sent.add_done_callback(self._check_delivery)
+            for node, row in unsaved.items():
+                self._table[node.encode()] = msgspec.msgpack.encode(row)
+
+    async def _read(self, record: Record) -> Heartbeat | FaultEvent | Tick:
+        message: Heartbeat | FaultEvent | Tick
+        if record.topic == self._faults:
+            message = await self._bus.decode(record.value, FaultEvent, Tick)
+            return message
+        last_beats = self._tenure(record.partition).last_beats
+        if (last := last_beats.get(record.key)) and last[0] == record.value:
+            return last[1]
+        message = await self._bus.decode(record.value, Heartbeat, Tick)
+        if isinstance(message, Heartbeat):
+            if (pool := message.registration.pool) >= self._bus.layout.pools:
+                raise Unreadable(f"{message.node} names pool {pool}, which does not exist")
+            last_beats[message.node.encode()] = (record.value, message)
+        return message
+
+    def _apply(self, record: Record, message: Heartbeat | FaultEvent | Tick) -> Watch:
+        tenure = self._tenure(record.partition)
+        watch = tenure.watch = tenure.watch or Watch(self._rows(record.partition))
+        if isinstance(message, Heartbeat):
+            watch.heartbeat(message, record.offset, _time(record))
+        elif isinstance(message, FaultEvent):
+            watch.fault(message, record.offset, _time(record))
+        elif not message.claim:
+            if record.topic == self._heartbeats:
+                watch.tick(record.offset, _time(record))
+        elif message.owner == tenure.owner:
+            tenure.claims[record.topic] = record
+            if len(tenure.claims) == 2:
+                claim = tenure.claims[self._heartbeats]
+                watch.take_over(claim.offset, _time(claim))
+        elif record.topic in tenure.claims:
+            # A monitor that has not yet noticed its own dismissal claimed after us: outbid it.
+            del self._tenures[record.partition]
+        return watch
+
+    def _rows(self, partition: int) -> list[Row]:
+        return [
+            _ROW.decode(row)
+            for node, row in self._table.items()
+            if self._bus.partition_of(node.decode()) == partition
+        ]
+
+    def _check_delivery(self, sent: asyncio.Future[Any]) -> None:
+        if not sent.cancelled() and (error := sent.exception()):
+            self._fail(error)
+
+    def _fail(self, error: BaseException) -> None:
+        if not self._failure.done():
+            self._failure.set_exception(error)
+
+
+def _time(record: Record) -> int:
+    return round(float(record.timestamp) * 1000)
+
+
+def _application(bus: Bus, folder: Path) -> Any:
+    settings, context = bus.settings, bus.settings.ssl_context()
+    credentials: Any = context and faust.SSLCredentials(context)
+    if settings.sasl_username:
+        credentials = faust.SASLCredentials(
+            username=settings.sasl_username,
+            password=settings.password(),
+            mechanism=settings.sasl_mechanism,
+            ssl_context=context,
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    return faust.App(
+        f"{settings.cluster}.monitor",
+        broker=[f"kafka://{broker}" for broker in settings.brokers.split(",")],
+        broker_credentials=credentials,
+        broker_session_timeout=settings.group_timeout_ms / 1000,
+        broker_heartbeat_interval=settings.group_timeout_ms / 6000,
+        broker_commit_interval=1.0,
+        broker_request_timeout=max(30.0, settings.group_timeout_ms / 1000),
+        broker_rebalance_timeout=20.0,
+        store="rocksdb://",
+        datadir=folder,
+        key_serializer="raw",
+        value_serializer="raw",
+        table_standby_replicas=0,
+        topic_allow_declare=False,
+        topic_disable_leader=True,
+        web_enabled=False,
+        loop=asyncio.get_running_loop(),
+    )
+
+
+async def serve(bus: Bus, folder: Path) -> None:
+    async with bus.producer() as producer:
+        await Monitor(bus, producer, folder).run()

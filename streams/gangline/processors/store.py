@@ -1,0 +1,130 @@
+"""A pool's state in RocksDB: the decider's checkpoint, and the views' job and node tables.
+
+Rows and the journal position that they reflect go in one write batch. All of it can be rebuilt
+from the journal, so a store that cannot be trusted is simply emptied.
+"""
+
+import logging
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+from msgspec.msgpack import Decoder, encode
+from rocksdict import Options, Rdict, WriteBatch
+
+from gangline.core.records import Answer, Job, Node, Pool
+from gangline.core.state import Changes, State
+from gangline.wire.journal import Cursor
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+_HEAD, _JOB, _NODE, _ANSWER, _FINISHED, _BY_NAME = b"h", b"j", b"n", b"a", b"f", b"x"
+_JOBS, _NODES, _ANSWERS = Decoder(Job), Decoder(Node), Decoder(Answer)
+
+
+class _Head(msgspec.Struct):
+    format: int
+    pool: Pool
+    cursor: Cursor
+
+
+class Store:
+    def __init__(self, folder: Path, *, keep_finished: bool) -> None:
+        self._folder, self._keep_finished = folder, keep_finished
+        self._db: Rdict | None = None
+
+    @property
+    def db(self) -> Rdict:
+        if self._db is None:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            options = Options(raw_mode=True)
+            options.set_write_buffer_size(8 << 20)
+            options.set_keep_log_file_num(2)
+            self._db = Rdict(str(self._folder), options)
+        return self._db
+
+    def close(self) -> None:
+        if self._db is not None:
+            db, self._db = self._db, None
+            db.close()
+
+    def clear(self) -> None:
+        self.close()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def load(self) -> tuple[State, Cursor] | None:
+        try:
+            if (data := self.db.get(_HEAD)) is None:
+                return None
+            if (head := msgspec.msgpack.decode(data, type=_Head)).format != FORMAT:
+                return None
+            state = State(
+                head.pool,
+                (_JOBS.decode(row) for _, row in self._scan(_JOB)),
+                (_NODES.decode(row) for _, row in self._scan(_NODE)),
+                ((key.decode(), _ANSWERS.decode(row)) for key, row in self._scan(_ANSWER)),
+            )
+        except Exception as error:  # rocksdict raises plain Exception
+            log.warning("rebuilding %s, which cannot be read: %s", self._folder, error)
+            return None
+        state.changes = Changes()
+        return state, head.cursor
+
+    def save(self, state: State, cursor: Cursor) -> None:
+        """Write what changed since the last save, or everything if the state is new to us."""
+        changes, state.changes = state.changes, Changes()
+        if changes is None:
+            changes = Changes()
+            changes.jobs, changes.nodes = state.jobs, set(state.nodes)
+            changes.answers = set(state.answers)
+        batch = WriteBatch(raw_mode=True)
+        for job in changes.jobs.values():
+            if job.ended is None:
+                batch.put(_JOB + job.id.encode(), encode(job))
+                continue
+            batch.delete(_JOB + job.id.encode())
+            if self._keep_finished:
+                batch.put(_FINISHED + _ordered(job.serial), encode(job))
+                batch.put(_name_prefix(job.spec.name) + _ordered(job.serial), b"")
+        for name in changes.nodes:
+            batch.put(_NODE + name.encode(), encode(state.nodes[name]))
+        for request in changes.answers:
+            if answer := state.answers.get(request):
+                batch.put(_ANSWER + request.encode(), encode(answer))
+            else:
+                batch.delete(_ANSWER + request.encode())
+        batch.put(_HEAD, encode(_Head(FORMAT, state.pool, cursor)))
+        self.db.write(batch)
+
+    def finished_job(self, serial: int) -> Job | None:
+        row = self.db.get(_FINISHED + _ordered(serial))
+        return _JOBS.decode(row) if row else None
+
+    def finished_jobs(self) -> Iterator[Job]:
+        """Latest submission first."""
+        return (_JOBS.decode(row) for _, row in self._scan(_FINISHED))
+
+    def latest_finished(self, name: str) -> Job | None:
+        for key, _ in self._scan(_name_prefix(name)):
+            return self.finished_job(_LAST_SERIAL - int.from_bytes(key))
+        return None
+
+    def _scan(self, prefix: bytes) -> Iterator[tuple[bytes, bytes]]:
+        for key, row in self.db.items(from_key=prefix):
+            if not isinstance(key, bytes) or not key.startswith(prefix):
+                return
+            yield key[len(prefix) :], row
+
+
+_LAST_SERIAL = 2**64 - 1
+
+
+def _ordered(serial: int) -> bytes:
+    return (_LAST_SERIAL - min(serial, _LAST_SERIAL)).to_bytes(8)
+
+
+def _name_prefix(name: str) -> bytes:
+    # msgpack leads with the length, so no name is a prefix of another.
+    return _BY_NAME + encode(name)

@@ -1,0 +1,212 @@
+"""The monitor's logic for one partition: absorb heartbeats and faults, and pass on only news.
+
+There is no I/O here, and every time is the broker's. After each call the caller sends what is in
+`outbox` and then stores the rows in `unsaved`.
+"""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gangline.model import limits
+from gangline.model.faults import FaultEvent, FaultKind, FaultTally, fault_key
+from gangline.model.nodes import Heartbeat, MonitorGap, NodeReport
+
+TICK_MS = 500
+GAP_MS = 4000
+MISSED_INTERVALS = 2
+LONGEST_REMINDER_MS = 60_000
+REMEMBERED_FAULT_IDS = 256
+
+
+class Row(Struct):
+    """One node in the monitor's table. The offsets make reading a record again harmless."""
+
+    node: str
+    heartbeat: Heartbeat | None = None
+    heartbeat_offset: int = -1
+    silent: bool = False
+    out_of_sync: bool = False
+    former_session: str | None = None
+    former_pool: int | None = None
+    fault_offset: int = -1
+    faults: dict[str, FaultTally] = {}
+    fault_ids: list[str] = []
+
+
+class TooManyFaults(Exception):
+    pass
+
+
+class Watch:
+    def __init__(self, rows: Iterable[Row], gap_ms: int | None = GAP_MS) -> None:
+        self.rows = {row.node: row for row in rows}
+        self.outbox: list[tuple[int, NodeReport | MonitorGap]] = []
+        self.unsaved: dict[str, Row] = {}
+        self.epoch: int | None = None
+        self._gap_ms = gap_ms
+        self._counter = 0
+        self._heard: dict[str, int] = {}
+        self._reminders: dict[str, int] = {}
+        self._coalesced: dict[str, Row] = {}
+        self._listening_since = 0
+        self._last_tick: int | None = None
+
+    def take_over(self, epoch: int, time: int) -> None:
+        """Call once caught up. Until then nothing is said, for it might be older than was said."""
+        self._note_tick(time)
+        self.epoch, self._listening_since = epoch, time
+        for row in self.rows.values():
+            self._say_farewell(row, time)
+            self._state(row, time)
+
+    def heartbeat(self, beat: Heartbeat, offset: int, time: int) -> None:
+        row = self._row(beat.node, time)
+        if offset <= row.heartbeat_offset:
+            # The local table may be ahead of its changelog, so write the row again.
+            self.unsaved[row.node] = row
+            return
+        known = row.heartbeat
+        if known is not None and beat is not known:
+            if beat.session == row.former_session and not row.silent:
+                return  # a second agent under the same name must not undo the first at every beat
+            beat = self._accept(row, known, beat, offset, time)
+        self._heard[row.node] = time
+        row.heartbeat = beat
+        if row.silent or (beat is not known and not _same_news(known, beat)):
+            row.silent = False
+            self._reminders.pop(row.node, None)
+            self._changed(row, offset, time)
+
+    def fault(self, event: FaultEvent, offset: int, time: int) -> None:
+        row = self._row(event.node, time)
+        self.unsaved[row.node] = row
+        if offset <= row.fault_offset or event.id in row.fault_ids:
+            return
+        key = fault_key(event.device, event.code)
+        before = row.faults.get(key)
+        if after := _tally(before, event, time):
+            if before is None:
+                _make_room(row)
+            row.faults[key] = after
+        row.fault_offset = offset
+        row.fault_ids = [*row.fault_ids[1 - REMEMBERED_FAULT_IDS :], event.id]
+        if before and after and before.uncleared and after.uncleared:
+            self._coalesced[row.node] = row  # more of the same can wait for the next tick
+        elif after != before:
+            self._state(row, time)
+
+    def tick(self, offset: int, time: int) -> None:
+        self._note_tick(time)
+        if self.epoch is None:
+            return
+        for row in list(self._coalesced.values()):
+            self._state(row, time)
+        for row in self.rows.values():
+            if (due := self.next_report(row)) is not None and time >= due:
+                if row.silent:
+                    self._state(row, time)
+                else:
+                    row.silent = True
+                    self._changed(row, offset, time)
+
+    def next_report(self, row: Row) -> int | None:
+        """When the node's silence will be news, if it says nothing till then."""
+        beat = row.heartbeat
+        if beat is None or beat.leaving:
+            return None
+        first = self._quiet_since(row) + MISSED_INTERVALS * beat.registration.heartbeat_ms
+        return self._reminders.get(row.node, first)
+
+    def _row(self, node: str, time: int) -> Row:
+        if self._last_tick is None:
+            self._last_tick = time  # the first record read shows how far behind we began
+        return self.rows.get(node) or self.rows.setdefault(node, Row(node))
+
+    def _quiet_since(self, row: Row) -> int:
+        return max(self._heard.get(row.node, 0), self._listening_since)
+
+    def _accept(
+        self, row: Row, known: Heartbeat, beat: Heartbeat, offset: int, time: int
+    ) -> Heartbeat:
+        """The snapshot to believe from now on."""
+        if beat.session != known.session or beat.boot_id != known.boot_id:
+            if beat.session != known.session:
+                row.former_session = known.session
+        elif beat.counter <= known.counter and beat.last_command <= known.last_command:
+            if not row.out_of_sync and not _same_news(known, beat):
+                row.out_of_sync = True
+                self._changed(row, offset, time)
+            return known
+        row.out_of_sync = False
+        if (pool := known.registration.pool) != beat.registration.pool:
+            if beat.replicas:  # a node changes pool only when it is empty
+                return replace(beat, registration=replace(beat.registration, pool=pool))
+            row.heartbeat, row.former_pool = beat, pool
+            self._say_farewell(row, time)
+        return beat
+
+    def _changed(self, row: Row, offset: int, time: int) -> None:
+        row.heartbeat_offset = offset
+        self.unsaved[row.node] = row
+        self._state(row, time)
+
+    def _state(self, row: Row, time: int) -> None:
+        self._coalesced.pop(row.node, None)
+        if row.heartbeat is None or self.epoch is None:
+            return
+        since = self._quiet_since(row) if row.silent else None
+        if since is not None:
+            # Ever rarer, yet never so rare that a time-out is overshot by more than a tenth.
+            wait = min(max((time - since) // 10, TICK_MS), LONGEST_REMINDER_MS)
+            self._reminders[row.node] = time + wait
+        self._counter += 1
+        faults = list(row.faults.values())
+        report = NodeReport(
+            self.epoch, self._counter, time, row.heartbeat, since, row.out_of_sync, faults
+        )
+        self.outbox.append((row.heartbeat.registration.pool, report))
+
+    def _say_farewell(self, row: Row, time: int) -> None:
+        """Tell the pool that the node came from that it has left."""
+        if row.heartbeat and row.former_pool is not None and self.epoch is not None:
+            self._counter += 1
+            farewell = replace(row.heartbeat, leaving=True, replicas=[], last_command=0)
+            self.outbox.append(
+                (row.former_pool, NodeReport(self.epoch, self._counter, time, farewell))
+            )
+
+    def _note_tick(self, time: int) -> None:
+        last, self._last_tick = self._last_tick, time
+        if last is None or self._gap_ms is None or time - last <= self._gap_ms:
+            return
+        self._listening_since = time
+        self._reminders.clear()
+        pools = {row.heartbeat.registration.pool for row in self.rows.values() if row.heartbeat}
+        self.outbox += [(pool, MonitorGap(last, time)) for pool in sorted(pools)]
+
+
+def _same_news(known: Heartbeat | None, beat: Heartbeat) -> bool:
+    return known is not None and replace(beat, counter=known.counter) == known
+
+
+def _tally(before: FaultTally | None, event: FaultEvent, time: int) -> FaultTally | None:
+    if event.kind is FaultKind.RECOVER:
+        return before and replace(before, cleared=before.count, ongoing=False)
+    before = before or FaultTally(event.device, event.code.lower(), 0, 0, False, time, time)
+    ongoing = before.ongoing or event.kind is FaultKind.OCCUR
+    return replace(
+        before, count=before.count + 1, ongoing=ongoing, last_at=time, message=event.message
+    )
+
+
+def _make_room(row: Row) -> None:
+    if len(row.faults) < limits.FAULT_KINDS_PER_NODE:
+        return
+    cleared = [tally for tally in row.faults.values() if not tally.uncleared]
+    if not cleared:
+        raise TooManyFaults(
+            f"{row.node} has {len(row.faults)} uncleared faults, which is the limit"
+        )
+    del row.faults[min(cleared, key=lambda tally: tally.last_at).key]

@@ -1,0 +1,169 @@
+"""A simulated node. Its ledger is the real agent's; only its processes and hardware are not."""
+
+from collections.abc import Callable
+
+from gangline.agent.ledger import STARTING, Held, Ledger
+from gangline.model.commands import Command, Start
+from gangline.model.faults import FaultEvent, FaultKind, fault_key
+from gangline.model.nodes import Device, Heartbeat, Registration
+from gangline.model.policy import Policy
+from gangline.model.workload import Fault, SimNode
+from gangline.sim.agenda import MACHINES, REPORTS, Agenda
+from gangline.sim.runs import COULD_NOT_START, ERROR, KILLED, TERMINATED, Process, Run
+
+HEARTBEAT_MS = 5000
+SIMULATED_LABEL = "gangline.simulated"
+_HARMLESS = frozenset(Policy().harmless_codes)
+
+
+class Site:
+    """What the machines of one simulation share, and where they leave what they send."""
+
+    def __init__(self, agenda: Agenda, run_of: Callable[[Start], Run], tag: str, pool: int) -> None:
+        self.agenda, self.run_of, self.tag, self.pool = agenda, run_of, tag, pool
+        self.changed: dict[str, Machine] = {}
+        self.faults: list[FaultEvent] = []
+        self.collisions: list[str] = []
+        self._serial = 0
+
+    def fresh_id(self) -> str:
+        self._serial += 1
+        return f"{self.tag}-{self._serial}"
+
+
+class Machine:
+    def __init__(self, site: Site, node: SimNode) -> None:
+        self._site, self.name = site, node.name
+        self._processes: dict[str, Process] = {}
+        self._faults: dict[str, Fault] = {}
+        self._backlog: list[Command] = []
+        self._cuts = self._power_cuts = 0
+        self._cut_since = 0
+        self._boot()
+        # Its first boot has missed nothing, unless a live cluster knows the name from before.
+        self.ledger.wants_resync = False
+        self.equip(node)
+
+    @property
+    def reachable(self) -> bool:
+        return not (self._cuts or self._power_cuts)
+
+    def equip(self, node: SimNode) -> None:
+        devices = [Device(index, node.model) for index in range(node.devices)]
+        labels = node.labels | {SIMULATED_LABEL: "true"}
+        self._offer = Registration(
+            node.name,
+            node.cpu_milli,
+            node.memory_mib,
+            devices,
+            labels,
+            self._site.pool,
+            HEARTBEAT_MS,
+        )
+        self._site.changed[self.name] = self
+
+    def heartbeat(self) -> Heartbeat:
+        self._beat: Heartbeat | None = self.ledger.heartbeat(self._session, self._offer, self._beat)
+        return self._beat
+
+    def receive(self, command: Command) -> None:
+        self._backlog.append(command)
+        if self.reachable:
+            self._obey()
+
+    def go_down(self, *, reboot: bool) -> None:
+        now = self._site.agenda.now
+        if self.reachable:
+            self._cut_since = now
+        self._site.changed[self.name] = self
+        if reboot:
+            self._power_cuts += 1
+            processes, self._processes = self._processes, {}
+            for process in processes.values():
+                process.alive = False
+                process.run.broke(process)
+            return
+        self._cuts += 1
+        for held in self.ledger.held.values():
+            if held.start.cut_off_ms is not None:
+                self._site.agenda.add(now + held.start.cut_off_ms, MACHINES, self._notice_cut)
+
+    def come_back(self, *, reboot: bool) -> None:
+        if reboot:
+            self._power_cuts -= 1
+            self._boot()
+        else:
+            self._cuts -= 1
+        if self.reachable:
+            self._obey()
+
+    def suffer(self, fault: Fault) -> None:
+        key = fault_key(fault.device, fault.code)
+        if fault.clear:
+            self._faults.pop(key, None)
+        elif fault.code.lower() not in _HARMLESS if fault.kills is None else fault.kills:
+            self._faults[key] = fault
+            for process in list(self._processes.values()):
+                self._check_devices(process)
+        kind = FaultKind.RECOVER if fault.clear else FaultKind.OCCUR
+        event = FaultEvent(self._site.fresh_id(), self.name, fault.device, fault.code, kind)
+        self._site.agenda.add(self._site.agenda.now, REPORTS, self._site.faults.append, event)
+
+    def _boot(self) -> None:
+        self._session, self._beat = self._site.fresh_id(), None
+        self.ledger = Ledger(self.name, self._session, self._site.pool)
+
+    def _obey(self) -> None:
+        ledger = self.ledger
+        for command in self._backlog:
+            ledger.apply(command)
+        self._backlog.clear()
+        self._reconcile()
+        while ledger.resets:
+            device = ledger.resets.pop(0).device
+            for fault in [each for each in self._faults.values() if each.heals]:
+                if fault.device == device:
+                    self.suffer(Fault(0, self.name, device, fault.code, clear=True))
+
+    def _reconcile(self) -> None:
+        self._site.changed[self.name] = self
+        for launch, held in self.ledger.held.items():
+            if held.stop_grace_ms is None:
+                if held.status.state is STARTING:
+                    self._launch(held)
+            elif process := self._processes.get(launch):
+                process.run.stop(process, TERMINATED if held.stop_grace_ms else KILLED)
+            else:
+                held.skip_if_unstarted()
+
+    def _launch(self, held: Held) -> None:
+        run = self._site.run_of(held.start)
+        if run.job.fails_to_start:
+            held.ended(COULD_NOT_START, "its node refused to start it")
+            return
+        devices = set(held.launch.devices)
+        for other in self._processes.values():
+            if not devices.isdisjoint(other.held.launch.devices):
+                both = f"{held.launch.id} and {other.held.launch.id}"
+                self._site.collisions.append(f"{both} ran on one device of {self.name}")
+        process = self._processes[held.launch.id] = Process(run, held, self._exited)
+        held.started()
+        run.launched(process)
+        if self._faults:
+            self._check_devices(process)
+
+    def _check_devices(self, process: Process) -> None:
+        devices = process.held.launch.devices
+        if any(fault.device is None or fault.device in devices for fault in self._faults.values()):
+            process.run.broke(process)
+            process.run.stop(process, ERROR)
+
+    def _exited(self, process: Process, code: int) -> None:
+        del self._processes[process.held.launch.id]
+        process.held.ended(code)
+        self._site.changed[self.name] = self
+
+    def _notice_cut(self) -> None:
+        if self._cuts and not self._power_cuts:
+            self.ledger.cut_off_for(self._site.agenda.now - self._cut_since)
+            self._reconcile()

@@ -1,0 +1,41 @@
+"""How much work a job has done, and how much of it a restart loses."""
+
+from gangline.model.jobs import JobSpec
+
+
+class Progress:
+    """Work is in milliseconds at the job's full size."""
+
+    __slots__ = ("_began", "_cost", "_size", "_spec", "done", "lost", "ran")
+
+    def __init__(self, spec: JobSpec) -> None:
+        self._spec = spec
+        self.done = self.lost = self.ran = 0
+        self._began: int | None = None
+        self._cost, self._size = 0, 1
+
+    @property
+    def running(self) -> bool:
+        return self._began is not None
+
+    def resume(self, now: int, attempt: int, size: int) -> None:
+        """The whole gang is up."""
+        self.roll_back()
+        self._began, self._size = now, size
+        self._cost = (self._spec.restart_cost_ms or 0) if attempt else 0
+
+    def pause(self, now: int) -> None:
+        if self._began is not None:
+            self.ran += now - self._began
+            self.done += max(now - self._began - self._cost, 0) * self._size // self._spec.replicas
+            self._began = None
+
+    def roll_back(self) -> None:
+        """To the last checkpoint."""
+        if interval := self._spec.checkpoint_ms:
+            self.lost += self.done % interval
+            self.done -= self.done % interval
+
+    def time_to(self, work: int) -> int:
+        """From `resume` until so much work is done."""
+        return self._cost - (-max(work - self.done, 0) * self._spec.replicas // self._size)

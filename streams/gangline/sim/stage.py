@@ -1,0 +1,136 @@
+"""Play a workload: machines, arrivals and happenings. The control plane is someone else's."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from gangline.model import events as e
+from gangline.model import requests as r
+from gangline.model import workload as w
+from gangline.model.commands import Start
+from gangline.model.units import MINUTE
+from gangline.sim.agenda import AFTERMATH, MACHINES, REPORTS, Agenda
+from gangline.sim.machine import Machine, Site
+from gangline.sim.runs import Run
+
+OPERATOR = "operator"
+
+
+class Costs:
+    """For jobs that do not state their own."""
+
+    def __init__(self, checkpoint_ms: int = 30 * MINUTE, restart_ms: int = 0) -> None:
+        self.checkpoint_ms, self.restart_ms = checkpoint_ms, restart_ms
+
+    def fill_in(self, job: w.SimJob) -> w.SimJob:
+        spec = job.spec
+        checkpoint = self.checkpoint_ms if spec.checkpoint_ms is None else spec.checkpoint_ms
+        restart = self.restart_ms if spec.restart_cost_ms is None else spec.restart_cost_ms
+        return replace(job, spec=replace(spec, checkpoint_ms=checkpoint, restart_cost_ms=restart))
+
+
+class Stage:
+    def __init__(self, costs: Costs, tag: str = "sim", pool: int = 0) -> None:
+        self.agenda = Agenda()
+        self.site = Site(self.agenda, self._run_of, tag, pool)
+        self.machines: dict[str, Machine] = {}
+        self.requests: list[r.JobRequest | r.AdminRequest] = []
+        self.runs: dict[str, Run] = {}  # by job id
+        self.notes: list[str] = []
+        self._costs = costs
+        self._asked: dict[str, Run] = {}  # by request id
+        self._latest: dict[str, str] = {}  # job name to id
+
+    def load(self, workload: w.Workload) -> None:
+        for node in workload.nodes:
+            self.happen(w.Join(0, node))
+        if workload.policy:
+            self.happen(w.PolicyChange(0, workload.policy))
+        for happening in workload.happenings:
+            self.agenda.add(happening.at_ms, _stage_of(happening), self.happen, happening)
+        # One at a time, so that the agenda stays as small as what is going on.
+        self._arrive(iter(sorted(workload.jobs, key=lambda job: job.at_ms)), None)
+
+    def submit(self, job: w.SimJob) -> Run:
+        job, request = self._costs.fill_in(job), self.site.fresh_id()
+        run = self._asked[request] = Run(self.agenda, job)
+        self.requests.append(r.SubmitJob(request, job.user, job.spec))
+        return run
+
+    def cancel(self, job_id: str) -> None:
+        self.requests.append(r.CancelJob(self.site.fresh_id(), OPERATOR, job_id))
+
+    def observe(self, events: Iterable[e.Event]) -> None:
+        """Must see a step's events before any machine is given that step's commands."""
+        for event in events:
+            if type(event) is e.RequestAnswered:
+                if event.job and (run := self._asked.pop(event.request, None)):
+                    self.runs[event.job] = run
+                    self._latest[run.job.spec.name] = run.id = event.job
+                elif event.refusal and event.request.startswith(self.site.tag):
+                    self._note(f"a request was refused: {event.refusal}")
+
+    def happen(self, what: w.Happening) -> None:
+        ask, request = self.requests.append, self.site.fresh_id()
+        match what:
+            case w.Join(node=node) if node.name in self.machines:
+                self.machines[node.name].equip(node)
+            case w.Join(node=node):
+                self.machines[node.name] = Machine(self.site, node)
+            case w.Fault() | w.Outage() if what.node not in self.machines:
+                self._note(f"{what.node} has not joined, so nothing befell it")
+            case w.Fault():
+                self.machines[what.node].suffer(what)
+            case w.Outage():
+                self._outage(self.machines[what.node], what)
+            case w.Reset():
+                ask(r.ResetDevice(request, OPERATOR, what.node, what.device))
+            case w.ServiceChange():
+                ask(
+                    r.SetService(
+                        request, OPERATOR, what.node, what.service, what.reason, what.deadline_ms
+                    )
+                )
+            case w.PolicyChange():
+                ask(r.ApplyPolicy(request, OPERATOR, what.policy))
+            case w.Confirmation():
+                ask(r.ConfirmOutage(request, OPERATOR))
+            case w.Crash() | w.Cancel() if what.job not in self._latest:
+                self._note(f"job {what.job} had not been submitted")
+            case w.Cancel():
+                self.cancel(self._latest[what.job])
+            case w.Crash():
+                run = self.runs.get(self._latest[what.job])
+                if not (run and run.crash(what.replica, what.exit_code)):
+                    self._note(
+                        f"replica {what.replica} of {what.job} was not running, so did not crash"
+                    )
+
+    def _arrive(self, later: Iterator[w.SimJob], job: w.SimJob | None) -> None:
+        if job:
+            self.submit(job)
+        if following := next(later, None):
+            self.agenda.add(following.at_ms, REPORTS, self._arrive, later, following)
+
+    def _outage(self, machine: Machine, outage: w.Outage) -> None:
+        machine.go_down(reboot=outage.reboot)
+        if outage.lasts_ms is not None:
+            back = self.agenda.now + outage.lasts_ms
+            self.agenda.add(back, MACHINES, lambda: machine.come_back(reboot=outage.reboot))
+
+    def _run_of(self, start: Start) -> Run:
+        """On a live cluster someone else's job may land here. It never ends by itself."""
+        if start.job not in self.runs:
+            self.runs[start.job] = Run(
+                self.agenda, w.SimJob(w.gang_spec(start.name, start.replicas))
+            )
+        return self.runs[start.job]
+
+    def _note(self, what: str) -> None:
+        self.notes.append(f"at {self.agenda.now / 1000:g} s {what}")
+
+
+def _stage_of(happening: w.Happening) -> int:
+    if isinstance(happening, w.Fault | w.Outage | w.Join):
+        return MACHINES
+    return AFTERMATH if isinstance(happening, w.Crash | w.Cancel | w.Reset) else REPORTS

@@ -1,0 +1,108 @@
+"""Avro's single-object encoding: two marker bytes, the schema's fingerprint, then the data."""
+
+import io
+import json
+from functools import cache
+from typing import Any, TypeVar
+
+import fastavro
+import msgspec
+from fastavro.schema import fingerprint, to_parsing_canonical_form
+
+from gangline.wire.schemas import MESSAGES, Schema, full_name, schema_of
+from gangline.wire.unions import walker
+
+MARKER = b"\xc3\x01"
+HEADER_BYTES = 10
+
+M = TypeVar("M", bound=msgspec.Struct)
+
+
+class Unreadable(Exception):
+    """The bytes are not a valid message of an expected kind."""
+
+
+class UnknownSchema(Unreadable):
+    """The writer's schema is neither ours nor, so far as we have read, published."""
+
+
+def fingerprint_of(schema: Schema) -> bytes:
+    return bytes.fromhex(fingerprint(to_parsing_canonical_form(schema), "CRC-64-AVRO"))
+
+
+class Format:
+    """One message type's schema and conversions."""
+
+    def __init__(self, kind: type[msgspec.Struct]) -> None:
+        self.kind = kind
+        self.schema = fastavro.parse_schema(schema_of(kind))
+        self.header = MARKER + fingerprint_of(schema_of(kind))
+        self._name_branches = walker(kind, writing=True)
+        self._tag_branches = walker(kind, writing=False)
+
+    def to_avro(self, message: msgspec.Struct) -> Any:
+        record = msgspec.to_builtins(message, builtin_types=(bytes,))
+        return self._name_branches(record) if self._name_branches else record
+
+    def from_avro(self, record: Any) -> Any:
+        """The record must have been read with `return_record_name` and its override."""
+        record = self._tag_branches(record) if self._tag_branches else record
+        return msgspec.convert(record, self.kind, builtin_types=(bytes,))
+
+
+@cache
+def format_of(kind: type[msgspec.Struct]) -> Format:
+    return Format(kind)
+
+
+def encode(message: msgspec.Struct) -> bytes:
+    form, out = format_of(type(message)), io.BytesIO()
+    out.write(form.header)
+    fastavro.schemaless_writer(out, form.schema, form.to_avro(message))
+    return out.getvalue()
+
+
+class Decoder:
+    """Reads our own schemas, and any other version of them that it has been taught."""
+
+    def __init__(self) -> None:
+        self._writers: dict[bytes, tuple[Format, Schema | None]] = {
+            format_of(kind).header: (format_of(kind), None) for kind in MESSAGES
+        }
+
+    def learn(self, text: str) -> None:
+        try:
+            schema = json.loads(text)
+            parsed: Any = fastavro.parse_schema(schema)
+            header, name = MARKER + fingerprint_of(schema), parsed["name"]
+        except Exception as error:  # fastavro raises many kinds for a malformed schema
+            raise Unreadable(f"not a record schema: {error}") from error
+        for kind in MESSAGES:
+            if full_name(kind) == name:
+                self._writers.setdefault(header, (format_of(kind), parsed))
+
+    def decode(self, data: bytes | None, *kinds: type[M]) -> M:
+        if not data or len(data) < HEADER_BYTES or not data.startswith(MARKER):
+            raise Unreadable("not Avro single-object encoding, which starts with C3 01")
+        if (known := self._writers.get(data[:HEADER_BYTES])) is None:
+            raise UnknownSchema(f"no schema is published as {data[2:HEADER_BYTES].hex()}")
+        form, writer = known
+        if form.kind not in kinds:
+            raise Unreadable(f"a {form.kind.__name__} does not belong on this topic")
+        stream = io.BytesIO(data)
+        stream.seek(HEADER_BYTES)
+        try:
+            record = fastavro.schemaless_reader(
+                stream,
+                writer or form.schema,
+                writer and form.schema,
+                return_record_name=True,
+                return_record_name_override=True,
+            )
+            message: M = form.from_avro(record)
+        except Exception as error:  # likewise for malformed data
+            cause = str(error)[:500] or type(error).__name__
+            raise Unreadable(f"not a valid {form.kind.__name__}: {cause}") from error
+        if stream.tell() < len(data):
+            raise Unreadable(f"{len(data) - stream.tell()} bytes follow the {form.kind.__name__}")
+        return message

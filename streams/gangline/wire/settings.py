@@ -1,0 +1,86 @@
+"""How to reach a cluster's Kafka. Every process reads these from `GANGLINE_*` variables."""
+
+import os
+import re
+import ssl
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from gangline.model.base import Refused
+
+
+class Settings(msgspec.Struct, frozen=True):
+    brokers: str = ""
+    cluster: str = "gangline"
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    sasl_username: str = ""
+    sasl_password_file: str = ""
+    tls: bool = False
+    tls_ca_file: str = ""
+    tls_cert_file: str = ""
+    tls_key_file: str = ""
+    group_timeout_ms: int = 6000
+
+    @classmethod
+    def from_environment(cls, **overrides: object) -> "Settings":
+        given: dict[str, object] = {
+            field: value
+            for field in cls.__struct_fields__
+            if (value := os.environ.get(variable(field)))
+        }
+        given |= {field: value for field, value in overrides.items() if value is not None}
+        try:
+            settings = msgspec.convert(given, cls, strict=False)
+        except msgspec.ValidationError as error:
+            cause = re.sub(r"`\$\.(\w+)`", lambda match: variable(match[1]), str(error))
+            raise Refused(cause) from error
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", settings.cluster):
+            raise Refused("GANGLINE_CLUSTER may hold only letters, digits, '_' and '-'")
+        return settings
+
+    def as_environment(self) -> dict[str, str]:
+        return {variable(key): str(value) for key, value in msgspec.structs.asdict(self).items()}
+
+    def password(self) -> str:
+        try:
+            return Path(self.sasl_password_file).read_text().strip()
+        except OSError as error:
+            raise Refused(f"GANGLINE_SASL_PASSWORD_FILE cannot be read: {error}") from error
+
+    def ssl_context(self) -> ssl.SSLContext | None:
+        if not (self.tls or self.tls_ca_file or self.tls_cert_file):
+            return None
+        try:
+            context = ssl.create_default_context(cafile=self.tls_ca_file or None)
+            if self.tls_cert_file:
+                context.load_cert_chain(self.tls_cert_file, self.tls_key_file or None)
+        except OSError as error:
+            raise Refused(f"a GANGLINE_TLS_* file cannot be loaded: {error}") from error
+        return context
+
+    def client_options(self) -> dict[str, Any]:
+        """Keyword arguments for any aiokafka client."""
+        if not self.brokers:
+            raise Refused("no brokers are set; pass --brokers or set GANGLINE_BROKERS")
+        context = self.ssl_context()
+        protocol = "SSL" if context else "PLAINTEXT"
+        options = {
+            "bootstrap_servers": self.brokers.split(","),
+            "security_protocol": f"SASL_{protocol}" if self.sasl_username else protocol,
+            "ssl_context": context,
+            "retry_backoff_ms": 50,
+            "request_timeout_ms": 15_000,
+        }
+        if self.sasl_username:
+            options |= {
+                "sasl_mechanism": self.sasl_mechanism,
+                "sasl_plain_username": self.sasl_username,
+                "sasl_plain_password": self.password(),
+            }
+        return options
+
+
+def variable(field: str) -> str:
+    return f"GANGLINE_{field.upper()}"

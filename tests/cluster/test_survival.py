@@ -1,0 +1,145 @@
+"""Each test breaks a cluster of its own."""
+
+import os
+import shutil
+import signal
+import time
+
+import pytest
+from confluent_kafka import Producer, TopicPartition
+from confluent_kafka.admin import AdminClient
+
+from tests.support.cluster import eventually
+from tests.support.outsider import commands_for, encode, read_all, send
+
+pytestmark = pytest.mark.kafka
+
+
+def start_steady_job(cluster, folder):
+    script = f"echo $$ >> {folder}/starts; until [ -e {folder}/go ]; do sleep 0.1; done"
+    cluster.start("steady", script, "--replicas=2", "--devices=1", "--cpu=50")
+    assert cluster.reach("steady", "running")["attempts"][0]["nodes"] == ["node-0", "node-1"]
+
+
+def finish_steady_job(cluster, folder):
+    (folder / "go").touch()
+    assert [each["cause"] for each in cluster.reach("steady", "succeeded")["attempts"]] == [
+        "finished"
+    ]
+    assert len((folder / "starts").read_text().split()) == 2
+    for node in ("node-0", "node-1"):
+        sequences = [command["sequence"] for command in commands_for(cluster.kafka(), node)]
+        assert sequences == list(range(1, len(sequences) + 1))
+    assert cluster.json("audit verify")["ok"]
+
+
+def test_a_job_is_undisturbed_by_the_death_of_each_part(own_cluster, tmp_path):
+    cluster, parts = own_cluster, ["decider", "monitor", "agent-node-0", "broker", "api"]
+    start_steady_job(cluster, tmp_path)
+    for part in parts:
+        os.kill(cluster.part(part)["pid"], signal.SIGKILL)
+        # Submitted while the part is down, and must run exactly once.
+        cluster.start(f"during-{part}", f"echo {part} >> {tmp_path}/ran", "--devices=1")
+        cluster.reach(f"during-{part}", "succeeded", attempts=1)
+    assert (tmp_path / "ran").read_text().split() == parts
+    finish_steady_job(cluster, tmp_path)
+
+
+def test_tables_are_rebuilt_from_kafka_when_their_folders_are_lost(own_cluster, tmp_path):
+    cluster = own_cluster
+    cluster.call("run", "--name=earlier", "--", "true")
+    start_steady_job(cluster, tmp_path)
+    cluster.call("fault", "node-1", "--device=1", "--code=xid-79")
+    # Enough events for a snapshot, from jobs that are rejected.
+    rejected = {"user": "eve", "spec": {"name": "many", "roles": []}}
+
+    producer = Producer(cluster.kafka())
+    for n in range(10_100):
+        producer.produce(
+            "gangline.jobs", encode("submit-job", rejected | {"request": f"r{n}"}), partition=0
+        )
+    producer.flush()
+    eventually(lambda: read_all(cluster.kafka(), "snapshots"))
+    before = cluster.json("jobs", "--finished=20000"), cluster.json("nodes")
+    for part in ("monitor", "decider", "api"):
+        os.kill(cluster.part(part)["pid"], signal.SIGSTOP)
+        shutil.rmtree(cluster.home / part)
+        cluster.kill(part)
+    assert (cluster.json("jobs", "--finished=20000"), cluster.json("nodes")) == before
+    assert (
+        "reading the journal from 0"
+        not in (cluster.home / "logs/decider.log").read_text().splitlines()[-2]
+    )
+    finish_steady_job(cluster, tmp_path)
+
+
+def test_a_frozen_decider_that_wakes_after_its_successor_changes_nothing(own_cluster, tmp_path):
+    cluster = own_cluster
+    start_steady_job(cluster, tmp_path)
+    os.kill(old := cluster.part("decider")["pid"], signal.SIGSTOP)
+    with cluster.neighbour(tmp_path / "other").background("serve", "decider"):
+        # The frozen one has this request in its socket, and will decide it too.
+        cluster.start("contested", f"echo once >> {tmp_path}/ran", "--devices=1")
+        cluster.reach("contested", "succeeded")
+        os.kill(old, signal.SIGCONT)
+        time.sleep(3)
+        cluster.call("run", "--", "true")
+    assert (tmp_path / "ran").read_text() == "once\n"
+    assert [row["name"] for row in cluster.json("jobs")] == ["steady", "contested", "true"]
+    finish_steady_job(cluster, tmp_path)
+
+
+def test_a_frozen_broker_restarts_nothing_and_a_node_that_died_meanwhile_is_found(
+    own_cluster, tmp_path
+):
+    cluster = own_cluster
+    (policy := tmp_path / "policy.yaml").write_text("node_timeout: 8s")
+    cluster.call("policy", "apply", policy)
+    start_steady_job(cluster, tmp_path)
+    with cluster.background("agent", "--name=doomed", "--devices=0", "--heartbeat=2s") as doomed:
+        eventually(lambda: cluster.node("doomed")["state"] == "ready")
+        os.kill(broker := cluster.part("broker")["pid"], signal.SIGSTOP)
+        doomed.kill()
+        time.sleep(24)
+        os.kill(broker, signal.SIGCONT)
+    eventually(lambda: cluster.node("doomed")["state"] == "lost")
+    assert any(
+        gap["part"] == "monitor" and gap["end"] - gap["start"] > 20
+        for gap in cluster.json("status")["gaps"]
+    )
+    finish_steady_job(cluster, tmp_path)
+
+
+def test_down_stops_replicas_and_up_starts_their_jobs_again_for_free(own_cluster):
+    cluster = own_cluster
+    cluster.start("long", "sleep 600", "--devices=1")
+    cluster.reach("long", "running")
+    os.kill(cluster.part("supervisor")["pid"], signal.SIGKILL)
+    cluster.call("down")
+    assert cluster.processes() == []
+    assert "no cluster is up" in cluster.call("jobs", status=1).stderr
+    cluster.call("up", "--detach", "--nodes=2", "--devices=2")
+    job = cluster.reach("long", "running", attempts=2)
+    assert (job["attempts"][0]["cause"], job["retries_used"]) == ("node-lost", 0)
+
+
+def test_what_cannot_be_skipped_safely_halts_its_reader(own_cluster):
+    cluster, config = own_cluster, own_cluster.kafka()
+
+    def log(part):
+        return (cluster.home / "logs" / f"{part}.log").read_text()
+
+    assert send(config, "commands", b"garbage", "node-0") is None
+    eventually(lambda: "cannot go on past offset" in log("agent-node-0"))
+
+    os.kill(decider := cluster.part("decider")["pid"], signal.SIGSTOP)
+    send(config, "admin", encode("confirm-outage", {"request": "r", "user": "u"}), partition=0)
+    admin = AdminClient(config)
+    for deleted in admin.delete_records([TopicPartition("gangline.admin", 0, 1)]).values():
+        deleted.result()
+    os.kill(decider, signal.SIGKILL)
+    eventually(lambda: "expired before any decider read them" in log("decider"))
+
+    send(config, "journal", b"garbage", partition=0)
+    eventually(lambda: "cannot go on past offset" in log("api"))
+    assert "not Avro" in cluster.call("audit", "verify", status=1).stderr

@@ -1,0 +1,30 @@
+import pytest
+
+from gangline.core.evolve import begin_step, evolve
+from gangline.core.records import Pool
+from gangline.core.state import State
+from gangline.processors import snapshots
+from gangline.wire.journal import Cursor
+from tests.support.random_stories import random_workload
+from tests.support.story import Story
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_any_history_keeps_the_invariants_and_is_rebuilt_by_its_events_alone(seed):
+    story, folded = Story(random_workload(seed)), State(Pool(0))
+
+    def fold(inputs, events, commands):
+        begin_step(folded, story.state.pool.step, story.state.pool.time)
+        for event in events:
+            evolve(folded, event)
+
+    story.world.observers.append(fold)
+    story.run()
+    assert folded.jobs == story.state.jobs
+    assert folded.nodes == story.state.nodes
+    assert snapshots.unpack(snapshots.pack(folded, Cursor()))[0].pool == story.state.pool
+    for machine in story.world.stage.machines.values():
+        assert machine.ledger.held == {}
+        assert story.state.nodes[machine.name].replicas == {}
+    for job in story.jobs():
+        assert job.retries_used <= sum(each.cause == "error" for each in job.attempts)

@@ -1,0 +1,66 @@
+"""Seeded workloads in which everything goes wrong, and in the end is put right."""
+
+import random
+
+from msgspec.structs import replace
+
+from gangline.model import workload as w
+from gangline.model.jobs import Restart, Role
+from gangline.model.policy import Policy
+from gangline.model.requests import Service
+
+
+def random_workload(seed):
+    rng = random.Random(seed)
+    nodes = [
+        w.SimNode(f"n{n}", rng.choice([4, 8]), cpu_milli=32_000) for n in range(rng.randint(3, 14))
+    ]
+    jobs = [_job(rng, f"j{n}") for n in range(rng.randint(3, 20))]
+    happenings = [each for _ in range(rng.randint(0, 20)) for each in _trouble(rng, nodes, jobs)]
+    policy = Policy(backfill=rng.random() < 0.8, outage_nodes=rng.choice([3, 10]))
+    return w.Workload(nodes, jobs, [], happenings, policy)
+
+
+def _job(rng, name):
+    replicas = rng.choice([1, 1, 2, 3, 5])
+    spec = w.gang_spec(name, replicas, rng.choice([0, 1, 2, 4]), rng.choice([0, 4000, 16_000]))
+    spec = replace(
+        spec,
+        priority=rng.randint(0, 2),
+        retries=rng.randint(0, 2),
+        restart=rng.choice([Restart.GANG, Restart.GANG, Restart.REPLICA]),
+        time_limit_ms=rng.choice([None, None, 400_000]),
+        cut_off_ms=rng.choice([None, None, None, 20_000]),
+        checkpoint_ms=rng.choice([0, 60_000, None]),
+        restart_cost_ms=rng.choice([0, 15_000]),
+    )
+    if (kind := rng.random()) < 0.15:
+        spec = replace(spec, roles=[Role("master", w.SIMULATED, 1, 0, 1000), *spec.roles])
+    elif kind < 0.3:
+        spec = replace(spec, min_replicas=rng.randint(1, replicas))
+    stops_in, at = rng.choice([0, 0, 3000, 45_000]), 1000 * rng.randrange(600)
+    return w.SimJob(spec, at, 1000 * rng.randint(1, 600), stops_in, rng.random() < 0.05)
+
+
+def _trouble(rng, nodes, jobs):
+    at, lasts = 1000 * rng.randrange(1, 900), 1000 * rng.choice([0, 3, 20, 40, 200])
+    node, job = rng.choice(nodes), rng.choice(jobs).spec
+    device = rng.choice([None, *range(node.devices)])
+    service = rng.choice([Service.CORDONED, Service.DRAINING])
+    return rng.choice(
+        [
+            [
+                w.Fault(at, node.name, device, "xid-79"),
+                w.Fault(at + lasts, node.name, device, "xid-79", True),
+            ],
+            [w.Outage(at, node.name, lasts, reboot=True)],
+            [w.Outage(at, node.name, lasts)],
+            [
+                w.ServiceChange(at, node.name, service),
+                w.ServiceChange(at + lasts, node.name, Service.OPEN),
+            ],
+            [w.Join(at, replace(node, devices=2)), w.Join(at + lasts, node)],
+            [w.Crash(at, job.name, rng.randrange(job.replicas))],
+            [w.Cancel(at, job.name)],
+        ]
+    )

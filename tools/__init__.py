@@ -1,0 +1,1 @@
+"""Benchmarks and maintenance scripts. Not part of the package."""
