@@ -7,6 +7,7 @@ librdkafka and the published schema alone, has decoded the last committed start 
 import asyncio
 import io
 import json
+import logging
 import multiprocessing
 import statistics
 import tempfile
@@ -131,6 +132,7 @@ class Burst:
 
 
 def measure(nodes, replicas, job_size, warm_ups, rounds):
+    logging.getLogger("aiokafka.conn").setLevel(logging.ERROR)  # SASL without TLS, on loopback
     sizes = [min(job_size, replicas - first) for first in range(0, replicas, job_size)]
     with tempfile.TemporaryDirectory(prefix="gangline-bench-") as folder:
         home = Home(Path(folder))

@@ -23,7 +23,8 @@ ROOT = Path(__file__).parents[2]
 
 def test_the_demo_resumes_its_training_and_leaves_nothing(tmp_path):
     cluster = Cluster(tmp_path, TMPDIR=str(tmp_path))
-    result = cluster.json("demo")
+    result = cluster.json("demo", "--journal", tmp_path / "journal")
+    assert cluster.json("audit verify", "--from", tmp_path / "journal")["ok"]
     assert (result["retries_used"], result["resumed_at_step"] >= 100) == (0, True)
     assert (cluster.processes(), list(tmp_path.glob("gangline-demo-*"))) == ([], [])
 

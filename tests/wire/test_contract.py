@@ -60,7 +60,7 @@ def test_apache_and_we_read_every_message_of_a_history():
 
     def collect(inputs, events, commands):
         journalled = [JournalInput("", 0, each) for each in inputs]
-        for data in encode_step(story.state, cursor, journalled, events, []):
+        for _, data in encode_step(story.state, cursor, journalled, events, []):
             record = Decoder().decode(data, JournalRecord)
             assert (record.inputs, record.events) == (journalled, events)
             messages.append(record)
@@ -128,7 +128,7 @@ def test_a_large_step_is_split_into_chained_records_that_fold_to_the_same_state(
     reports = [rig.report(beat(f"node-{n}".ljust(120, "x"))) for n in range(6000)]
     rig.step(*reports)
     inputs = [JournalInput("node-changes", 0, each) for each in reports]
-    parts = encode_step(rig.state, cursor, inputs, rig.events, [])
+    parts = [data for _, data in encode_step(rig.state, cursor, inputs, rig.events, [])]
     records = [Decoder().decode(data, JournalRecord) for data in parts]
     assert max(map(len, parts)) <= RECORD_BYTES < sum(map(len, parts))
     assert [each.last for each in records] == [False] * (len(parts) - 1) + [True]

@@ -6,17 +6,23 @@ from gangline.audit.verify import CommandKey, Discrepancy, Tally, Verifier
 from gangline.model.base import Refused
 from gangline.model.commands import Command
 from gangline.model.journal import JournalRecord
-from gangline.wire.bus import Bus
+from gangline.wire.bus import Bus, connect
 from gangline.wire.codec import Unreadable
 from gangline.wire.journal import digest
+from gangline.wire.settings import Settings
 from gangline.wire.topics import Topic
 
 # A commit does not show on all partitions at once, and another pool's may hold it back.
 COMMANDS_PATIENCE_S = 12
 
 
-async def verify_cluster(bus: Bus) -> list[Tally]:
-    verifiers = [Verifier(pool) for pool in range(bus.layout.pools)]
+async def verify_cluster(settings: Settings) -> list[Tally]:
+    async with connect(settings) as bus:
+        return await _verify(bus)
+
+
+async def _verify(bus: Bus) -> list[Tally]:
+    verifiers = [Verifier(pool, keep_commands=True) for pool in range(bus.layout.pools)]
     for pool, verifier in enumerate(verifiers):
         async for record in bus.read(bus.partition(Topic.JOURNAL, pool)):
             try:

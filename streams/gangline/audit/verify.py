@@ -1,6 +1,7 @@
-"""Check a journal: its hash chain, and that the core decides the same from the same inputs."""
+"""Check a journal's hash chain and invariants, and decide each of its steps again."""
 
 from itertools import zip_longest
+from pathlib import Path
 
 from msgspec import Struct
 
@@ -13,7 +14,9 @@ from gangline.core.step import step
 from gangline.model.base import Refused
 from gangline.model.events import CommandsIssued, Event, GangPublished
 from gangline.model.journal import JournalRecord
-from gangline.wire.codec import encode
+from gangline.sim.checker import Checker
+from gangline.wire.codec import Unreadable, encode
+from gangline.wire.export import read_journal
 from gangline.wire.journal import digest
 
 CommandKey = tuple[int, str, int]
@@ -39,11 +42,13 @@ class Tally(Struct):
 class Verifier:
     """Give it one pool's records in order."""
 
-    def __init__(self, pool: int) -> None:
+    def __init__(self, pool: int, *, keep_commands: bool) -> None:
+        self._keep_commands = keep_commands
         self.state = State(Pool(pool))
         self.tally = Tally(pool)
         # What each command must hash to; None where another release decided it.
         self.commands: dict[CommandKey, bytes | None] = {}
+        self._checker = Checker()
         self._digest = b""
         self._parts: list[JournalRecord] = []
 
@@ -82,6 +87,9 @@ class Verifier:
                 self._fold(last, recorded)
         except (LookupError, ValueError) as error:
             raise self.failure(f"it names something that does not exist: {error!r}") from error
+        self._checker.observe(last.time, recorded)
+        if self._checker.violations:
+            raise self.failure(self._checker.violations[0].what)
         self.tally.events += len(recorded)
 
     def _decide_again(self, last: JournalRecord, recorded: list[Event]) -> None:
@@ -100,7 +108,7 @@ class Verifier:
         encoded = [encode(command) for command in commands]
         if digest(*encoded) != last.commands:
             raise self.failure("its commands differ from those that its events call for")
-        for command, data in zip(commands, encoded, strict=True):
+        for command, data in zip(commands, encoded, strict=True) if self._keep_commands else ():
             self.commands[command.pool, command.node, command.sequence] = digest(data)
         self.tally.commands += len(commands)
 
@@ -108,7 +116,23 @@ class Verifier:
         begin_step(self.state, last.step, last.time)
         for event in recorded:
             evolve(self.state, event)
-            if isinstance(event, CommandsIssued):
+            if self._keep_commands and isinstance(event, CommandsIssued):
                 for node in event.nodes:
                     self.commands[last.pool, node, self.state.nodes[node].sequence] = None
         self.tally.other_release_steps += 1
+
+
+def verify_file(path: Path) -> list[Tally]:
+    verifiers: dict[int, Verifier] = {}
+    verifier = Verifier(0, keep_commands=False)
+    try:
+        for record, record_digest in read_journal(path, check_digests=True):
+            if record.pool not in verifiers:
+                verifiers[record.pool] = Verifier(record.pool, keep_commands=False)
+            verifier = verifiers[record.pool]
+            verifier.take(record, record_digest)
+    except Unreadable as error:
+        raise verifier.failure(str(error)) from error
+    for verifier in verifiers.values():
+        verifier.finish()
+    return [verifier.tally for verifier in verifiers.values()]

@@ -4,27 +4,34 @@ import contextlib
 import subprocess
 import sys
 import time
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from gangline.cli.output import AsJson, Brokers, moment, plain, show, span, table
+from gangline.cli.output import AsJson, Brokers, moment, plain, show, table
 from gangline.local.home import Home
 from gangline.model import limits
 from gangline.model.base import Refused
+from gangline.model.units import format_span
 
 app = typer.Typer()
 Port = typer.Option(min=1, max=65535, help="Port on loopback. [default: any free one]")
 
 
 @app.command()
-def demo(as_json: AsJson = False) -> None:
+def demo(
+    journal: Annotated[Path | None, typer.Option(metavar="FILE", help="Keep its journal.")] = None,
+    as_json: AsJson = False,
+) -> None:
     """Watch a training job survive a device fault, on a throwaway cluster."""
     from gangline.cli.parts import log_to_stderr
     from gangline.local.demo import run_demo
 
     log_to_stderr(quiet=True)
-    result = run_demo(lambda line: print(line, file=sys.stderr if as_json else None, flush=True))
+    result = run_demo(
+        lambda line: print(line, file=sys.stderr if as_json else None, flush=True), journal
+    )
     show(result, as_json, lambda _: "Done. To keep a cluster running: gangline up --nodes 4")
 
 
@@ -129,7 +136,7 @@ def _describe_status(result: dict[str, Any]) -> str:
         if gap["part"] == "decider":
             lines.append(f"{moment(gap['end'])}: a decider took over pool {gap['pool']}")
         else:
-            length = span(gap["end"] - gap["start"])
+            length = format_span(gap["end"] - gap["start"])
             lines.append(f"{moment(gap['end'])}: the monitor had heard nothing for {length}")
     return "\n".join([*dict.fromkeys(lines), *map(plain, result.get("notices", []))])
 

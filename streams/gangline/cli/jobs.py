@@ -9,10 +9,10 @@ from typing import Annotated
 import typer
 
 from gangline.cli.follow import follow_job, print_log
-from gangline.cli.output import AsJson, moment, note, plain, show, some, span, table
+from gangline.cli.output import AsJson, moment, note, plain, show, some, table
 from gangline.client import Client, Json
 from gangline.local.home import Home
-from gangline.model.units import plural
+from gangline.model.units import format_span, plural
 
 app = typer.Typer()
 JobName = Annotated[str, typer.Argument(metavar="JOB", help="A job's name or id.")]
@@ -229,7 +229,7 @@ def job_table(rows: list[Json], now: float | None = None) -> str:
         return [
             *(row[key] for key in ("id", "name", "state", "user", "replicas", "total_devices")),
             len(attempts),
-            span(max(ran, 0)) if attempts else "",
+            format_span(max(ran, 0)) if attempts else "",
             some(attempts[-1]["nodes"]) if attempts else "",
             row["reason"],
         ]

@@ -1,12 +1,12 @@
 """Print results for people or for programs. What users wrote is always shown as text."""
 
-import json
 import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated, Any
 
+import msgspec
 import typer
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
@@ -27,7 +27,7 @@ def plain(value: object) -> str:
 
 
 def show(result: Any, as_json: bool, describe: Callable[[Any], str]) -> None:
-    print(json.dumps(result) if as_json else describe(result), flush=True)
+    print(msgspec.json.encode(result).decode() if as_json else describe(result), flush=True)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -45,19 +45,11 @@ def complain(problems: list[str], *, as_json: bool) -> None:
         for line in problem.splitlines():
             note(line)
     if as_json:
-        print(json.dumps({"problems": problems}))
+        show({"problems": problems}, True, str)
 
 
 def moment(seconds: float | None) -> str:
     return "" if seconds is None else time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
-
-
-def span(seconds: float) -> str:
-    """Rounded, in the unit that suits it."""
-    for unit, size in [("d", 86_400), ("h", 3600), ("m", 60)]:
-        if abs(seconds) >= 2 * size:
-            return f"{seconds / size:.1f}{unit}"
-    return f"{seconds:.1f}s"
 
 
 def some(names: Sequence[str], most: int = 4) -> str:

@@ -12,14 +12,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gangline.audit.live import verify_cluster
-from gangline.audit.verify import Tally
+from gangline.audit.source import export
 from gangline.client import FINAL_STATES, Client, Json
 from gangline.local import training
 from gangline.local.home import Home
 from gangline.local.supervisor import Supervisor, UpOptions, running_cluster
 from gangline.model.base import Refused
-from gangline.wire.bus import connect
-from gangline.wire.settings import Settings
 
 T = TypeVar("T")
 NODES, DEVICES, REPLICAS = 4, 2, 3
@@ -27,12 +25,14 @@ FAULT_AFTER_STEP = 100
 PATIENCE_S = 120
 
 
-def run_demo(tell: Callable[[str], None]) -> dict[str, Any]:
+def run_demo(tell: Callable[[str], None], journal: Path | None) -> dict[str, Any]:
     with tempfile.TemporaryDirectory(prefix="gangline-demo-") as folder:
         tell(f"Starting Apache Kafka, the monitor, the decider, the API and {NODES} agents ...")
         options = UpOptions(brokers="", nodes=NODES, devices=DEVICES)
         with running_cluster(Home(Path(folder)), options) as supervisor:
             result = _Story(supervisor, tell).play()
+            if journal:
+                asyncio.run(export(supervisor.settings, journal))
             tell("\nShutting everything down.")
     return result
 
@@ -78,9 +78,7 @@ class _Story:
         ):
             raise Refused("the final weights differ from those of the undisturbed run")
         tell("   The final weights equal those of the undisturbed run, bit for bit.")
-        cluster = self._home.cluster()
-        assert cluster is not None
-        (tally,) = asyncio.run(_verify(cluster.settings))
+        (tally,) = asyncio.run(verify_cluster(self._supervisor.settings))
         tell(
             f"   The journal verifies: replaying its {tally.steps} steps gives the same"
             f" {tally.events} events and {tally.commands} commands."
@@ -138,8 +136,3 @@ class _Story:
 
 def _placement(job: Json) -> str:
     return ", ".join(f"{each['node']} devices {each['devices']}" for each in job["placement"])
-
-
-async def _verify(settings: Settings) -> list[Tally]:
-    async with connect(settings) as bus:
-        return await verify_cluster(bus)

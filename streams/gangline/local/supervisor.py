@@ -110,6 +110,7 @@ class Supervisor:
         agent_user, patience_s = (broker.AGENT, 30) if cluster.broker_ports else (None, 0)
         pools = set_up(cluster.settings, options.pools, None, agent_user, patience_s).pools
         home.remember(cluster)
+        self.settings = cluster.settings
         for part in ("monitor", "decider"):
             self._run(part, [*GANGLINE, "serve", part], cluster.settings)
         self._run(

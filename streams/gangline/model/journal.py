@@ -44,3 +44,12 @@ class JournalRecord(Value, frozen=True):
     commands: Annotated[bytes, "SHA-256 of the step's encoded commands, joined in order."]
     inputs: Annotated[list[JournalInput], "What the core was given."]
     events: Annotated[list[Event], "What it decided."]
+
+
+class ExportedRecord(Value, frozen=True):
+    """One journal record in an exported Avro container file."""
+
+    record: Annotated[JournalRecord, "The record."]
+    digest: Annotated[bytes, "SHA-256 of its bytes as they are in Kafka."]
+    original: Annotated[bytes | None, "Those bytes, if another version of the schema wrote them."]
+    final: Annotated[bool, "Whether it is the last in the file."]

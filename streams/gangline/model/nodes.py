@@ -103,6 +103,9 @@ class NodeReport(Variant, frozen=True):
     silent_since: Annotated[Count | None, "Broker time from which it is unheard; else null."] = None
     out_of_sync: Annotated[bool, "Its heartbeat counter went back."] = False
     faults: Annotated[list[FaultTally], "Its faults, cleared ones included."] = []
+    down_since: Annotated[
+        Count | None, "In the first report after a reboot: broker time of the heartbeat before."
+    ] = None
 
 
 class MonitorGap(Variant, frozen=True):

@@ -107,3 +107,11 @@ def format_memory(mib: int) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def format_span(seconds: float) -> str:
+    """Rounded, in the unit that suits it."""
+    for unit, size, least in [("d", 86_400, 5), ("h", 3600, 1), ("m", 60, 2)]:
+        if abs(seconds) >= least * size:
+            return f"{seconds / size:.1f}{unit}"
+    return f"{seconds:.1f}s"

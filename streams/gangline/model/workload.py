@@ -38,6 +38,7 @@ class SimJob(Struct, frozen=True):
     fails_to_start: bool = False
     user: str = "default"
     bugs: tuple[Bug, ...] = ()
+    cancelled_at_ms: int | None = None
 
 
 class Task(Struct, frozen=True):

@@ -96,7 +96,7 @@ class _Decider:
             sent += await send_all(producer, partition, items)
         journal = bus.name(Topic.JOURNAL)
         sent += [
-            await producer.send(journal, data, partition=state.pool.number) for data in records
+            await producer.send(journal, data, partition=state.pool.number) for _, data in records
         ]
         # Awaited first, because aiokafka would commit though a record had been refused.
         receipts = await asyncio.gather(*sent)

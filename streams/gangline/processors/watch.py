@@ -72,12 +72,14 @@ class Watch:
             if beat.session == row.former_session and not row.silent:
                 return  # a second agent under the same name must not undo the first at every beat
             beat = self._accept(row, known, beat, offset, time)
+        rebooted = known is not None and beat.boot_id != known.boot_id
+        down_since = self._heard.get(row.node) if rebooted else None
         self._heard[row.node] = time
         row.heartbeat = beat
         if row.silent or (beat is not known and not _same_news(known, beat)):
             row.silent = False
             self._reminders.pop(row.node, None)
-            self._changed(row, offset, time)
+            self._changed(row, offset, time, down_since)
 
     def fault(self, event: FaultEvent, offset: int, time: int) -> None:
         row = self._row(event.node, time)
@@ -147,12 +149,12 @@ class Watch:
             self._say_farewell(row, time)
         return beat
 
-    def _changed(self, row: Row, offset: int, time: int) -> None:
+    def _changed(self, row: Row, offset: int, time: int, down_since: int | None = None) -> None:
         row.heartbeat_offset = offset
         self.unsaved[row.node] = row
-        self._state(row, time)
+        self._state(row, time, down_since)
 
-    def _state(self, row: Row, time: int) -> None:
+    def _state(self, row: Row, time: int, down_since: int | None = None) -> None:
         self._coalesced.pop(row.node, None)
         if row.heartbeat is None or self.epoch is None:
             return
@@ -164,7 +166,14 @@ class Watch:
         self._counter += 1
         faults = list(row.faults.values())
         report = NodeReport(
-            self.epoch, self._counter, time, row.heartbeat, since, row.out_of_sync, faults
+            self.epoch,
+            self._counter,
+            time,
+            row.heartbeat,
+            since,
+            row.out_of_sync,
+            faults,
+            down_since,
         )
         self.outbox.append((row.heartbeat.registration.pool, report))
 

@@ -23,7 +23,7 @@ class Site:
         self.agenda, self.run_of, self.tag, self.pool = agenda, run_of, tag, pool
         self.changed: dict[str, Machine] = {}
         self.faults: list[FaultEvent] = []
-        self.collisions: list[str] = []
+        self.collisions: list[tuple[int, str]] = []
         self._serial = 0
 
     def fresh_id(self) -> str:
@@ -109,6 +109,12 @@ class Machine:
         event = FaultEvent(self._site.fresh_id(), self.name, fault.device, fault.code, kind)
         self._site.agenda.add(self._site.agenda.now, REPORTS, self._site.faults.append, event)
 
+    def recoveries(self) -> list[FaultEvent]:
+        return [
+            FaultEvent(self._site.fresh_id(), self.name, each.device, each.code, FaultKind.RECOVER)
+            for each in self._faults.values()
+        ]
+
     def _boot(self) -> None:
         self._session, self._beat = self._site.fresh_id(), None
         self.ledger = Ledger(self.name, self._session, self._site.pool)
@@ -145,7 +151,8 @@ class Machine:
         for other in self._processes.values():
             if not devices.isdisjoint(other.held.launch.devices):
                 both = f"{held.launch.id} and {other.held.launch.id}"
-                self._site.collisions.append(f"{both} ran on one device of {self.name}")
+                what = f"{both} ran on one device of {self.name}"
+                self._site.collisions.append((self._site.agenda.now, what))
         process = self._processes[held.launch.id] = Process(run, held, self._exited)
         held.started()
         run.launched(process)

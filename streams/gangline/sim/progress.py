@@ -6,17 +6,13 @@ from gangline.model.jobs import JobSpec
 class Progress:
     """Work is in milliseconds at the job's full size."""
 
-    __slots__ = ("_began", "_cost", "_size", "_spec", "done", "lost", "ran")
+    __slots__ = ("_began", "_cost", "_size", "_spec", "done", "ran")
 
     def __init__(self, spec: JobSpec) -> None:
         self._spec = spec
-        self.done = self.lost = self.ran = 0
+        self.done = self.ran = 0
         self._began: int | None = None
         self._cost, self._size = 0, 1
-
-    @property
-    def running(self) -> bool:
-        return self._began is not None
 
     def resume(self, now: int, attempt: int, size: int) -> None:
         """The whole gang is up."""
@@ -33,8 +29,14 @@ class Progress:
     def roll_back(self) -> None:
         """To the last checkpoint."""
         if interval := self._spec.checkpoint_ms:
-            self.lost += self.done % interval
             self.done -= self.done % interval
+
+    def kept(self, now: int, *, whole: bool) -> int:
+        """The useful work so far. Unless the job is `whole`, only what a checkpoint holds."""
+        self.pause(now)
+        if not whole:
+            self.roll_back()
+        return self.done
 
     def time_to(self, work: int) -> int:
         """From `resume` until so much work is done."""

@@ -28,15 +28,23 @@ class Run:
     def __init__(self, agenda: Agenda, job: SimJob) -> None:
         self._agenda, self.job = agenda, job
         self.id: str | None = None  # once the core has given it one
+        self.unwanted = False  # cancelled before that
         self.progress = Progress(job.spec)
         self.on_resume: Callable[[], None] | None = None
+        self.on_end: Callable[[], None] | None = None
+        self.elsewhere = 0  # replicas on real nodes of a live cluster
         self._up: dict[int, Process] = {}
         self._attempt = 0
         self._bugs_met = 0
+        self._finished = False
         self._next: Entry | None = None
 
     def launched(self, process: Process) -> None:
         start = process.held.start
+        if self._finished and self.job.spec.restart is Restart.REPLICA:
+            # It replaces one that finished unheard; its peers are done and will not come again.
+            self._agenda.add(self._agenda.now, MACHINES, process.exit, 0)
+            return
         if start.attempt > self._attempt:
             self._attempt = start.attempt
             self._pause()
@@ -44,7 +52,7 @@ class Run:
                 self._up.clear()
         if start.attempt == self._attempt or self.job.spec.restart is Restart.REPLICA:
             self._up[process.held.launch.rank] = process
-            if len(self._up) == start.replicas:
+            if len(self._up) + self.elsewhere == start.replicas:
                 self._resume(start.replicas)
 
     def stop(self, process: Process, code: int = TERMINATED) -> None:
@@ -71,6 +79,7 @@ class Run:
 
     def finish(self) -> None:
         self._pause()
+        self._finished = True
         up, self._up = self._up, {}
         for process in up.values():
             process.exit(0)

@@ -39,7 +39,8 @@ class Stage:
         self.notes: list[str] = []
         self._costs = costs
         self._asked: dict[str, Run] = {}  # by request id
-        self._latest: dict[str, str] = {}  # job name to id
+        self._latest: dict[str, Run] = {}  # of the active jobs, by name
+        self.ended: dict[str, Run] = {}  # in the latest step
 
     def load(self, workload: w.Workload) -> None:
         for node in workload.nodes:
@@ -55,20 +56,59 @@ class Stage:
         job, request = self._costs.fill_in(job), self.site.fresh_id()
         run = self._asked[request] = Run(self.agenda, job)
         self.requests.append(r.SubmitJob(request, job.user, job.spec))
+        if job.cancelled_at_ms is not None:
+            self.agenda.add(job.cancelled_at_ms, AFTERMATH, self.cancel, run)
         return run
 
-    def cancel(self, job_id: str) -> None:
-        self.requests.append(r.CancelJob(self.site.fresh_id(), OPERATOR, job_id))
+    def cancel(self, run: Run) -> None:
+        if run.id is None:
+            run.unwanted = True
+        elif run.id in self.runs:
+            self.requests.append(r.CancelJob(self.site.fresh_id(), OPERATOR, run.id))
+
+    def run_for(self, request: r.SubmitJob) -> Run:
+        return self._asked[request.request]
+
+    def call_off(self) -> None:
+        """Cancel every job that was submitted here, and clear every fault."""
+        for run in [*self._asked.values(), *self.runs.values()]:
+            run.on_end = None
+            self.cancel(run)
+        for machine in self.machines.values():
+            self.site.faults += machine.recoveries()
+
+    @property
+    def busy(self) -> bool:
+        """Whether any job that was submitted here has yet to end."""
+        return bool(self._asked) or any(run.id for run in self.runs.values())
 
     def observe(self, events: Iterable[e.Event]) -> None:
         """Must see a step's events before any machine is given that step's commands."""
+        self.ended = {}
         for event in events:
             if type(event) is e.RequestAnswered:
-                if event.job and (run := self._asked.pop(event.request, None)):
-                    self.runs[event.job] = run
-                    self._latest[run.job.spec.name] = run.id = event.job
-                elif event.refusal and event.request.startswith(self.site.tag):
-                    self._note(f"a request was refused: {event.refusal}")
+                self._answered(event)
+            elif type(event) is e.JobEnded and (run := self.runs.pop(event.job, None)):
+                self._end(event.job, run)
+
+    def _answered(self, answer: e.RequestAnswered) -> None:
+        if answer.job and (run := self._asked.pop(answer.request, None)):
+            run.id = answer.job
+            if answer.refusal:
+                self._end(answer.job, run)
+                return
+            self.runs[answer.job] = self._latest[run.job.spec.name] = run
+            if run.unwanted:
+                self.cancel(run)
+        elif answer.refusal and not answer.job and answer.request.startswith(self.site.tag):
+            self._note(f"a request was refused: {answer.refusal}")
+
+    def _end(self, job_id: str, run: Run) -> None:
+        self.ended[job_id] = run
+        if self._latest.get(run.job.spec.name) is run:
+            del self._latest[run.job.spec.name]
+        if run.on_end:
+            run.on_end()
 
     def happen(self, what: w.Happening) -> None:
         ask, request = self.requests.append, self.site.fresh_id()
@@ -96,12 +136,11 @@ class Stage:
             case w.Confirmation():
                 ask(r.ConfirmOutage(request, OPERATOR))
             case w.Crash() | w.Cancel() if what.job not in self._latest:
-                self._note(f"job {what.job} had not been submitted")
+                self._note(f"no job named {what.job} was active")
             case w.Cancel():
                 self.cancel(self._latest[what.job])
             case w.Crash():
-                run = self.runs.get(self._latest[what.job])
-                if not (run and run.crash(what.replica, what.exit_code)):
+                if not self._latest[what.job].crash(what.replica, what.exit_code):
                     self._note(
                         f"replica {what.replica} of {what.job} was not running, so did not crash"
                     )

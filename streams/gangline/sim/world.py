@@ -109,17 +109,19 @@ class World:
             self._watches[name] = Watch([], gap_ms=None)
             self._watches[name].take_over(0, self.now)
             self._hear(machine)
+        watch = self._watches[name]
+        beat = watch.rows[name].heartbeat
+        went_down = not machine.reachable or (beat and beat.boot_id != machine.ledger.boot_id)
+        if beat and went_down and name not in self._unheard:
+            # It had been repeating its last heartbeat until this moment.
+            self._unheard[name] = None
+            self._offset += 1
+            watch.heartbeat(beat, self._offset, self.now)
+            self._plan_tick(name)
         if machine.reachable:
             self._unheard.pop(name, None)
             Agenda.drop(self._ticks.pop(name, None))
             self._hear(machine)
-        elif name not in self._unheard:
-            # It had been repeating its last heartbeat until this moment.
-            self._unheard[name], watch = None, self._watches[name]
-            self._offset += 1
-            if beat := watch.rows[name].heartbeat:
-                watch.heartbeat(beat, self._offset, self.now)
-            self._plan_tick(name)
 
     def _hear(self, machine: Machine) -> None:
         watch = self._watches[machine.name]

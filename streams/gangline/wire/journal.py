@@ -41,7 +41,7 @@ def encode_step(
     inputs: list[JournalInput],
     events: list[Event],
     commands: Iterable[bytes],
-) -> list[bytes]:
+) -> list[tuple[JournalRecord, bytes]]:
     """The records of the step that `state` has just taken. Moves the cursor's digest past them."""
     pool = state.pool
     whole = JournalRecord(
@@ -49,7 +49,7 @@ def encode_step(
     )
     total = len(inputs) + len(events)
 
-    def pieces(first: int, end: int) -> Iterator[bytes]:
+    def pieces(first: int, end: int) -> Iterator[tuple[JournalRecord, bytes]]:
         if end - first <= RECORD_ITEMS:
             record = replace(
                 whole,
@@ -61,7 +61,7 @@ def encode_step(
             )
             if len(data := encode(record)) <= RECORD_BYTES or end - first == 1:
                 cursor.digest = digest(data)
-                yield data
+                yield record, data
                 return
         yield from pieces(first, (first + end) // 2)
         yield from pieces((first + end) // 2, end)

@@ -13,7 +13,7 @@ import msgspec
 from gangline.model import housekeeping, requests
 from gangline.model.commands import Command, GangChunk
 from gangline.model.faults import FaultEvent
-from gangline.model.journal import JournalRecord
+from gangline.model.journal import ExportedRecord, JournalRecord
 from gangline.model.nodes import Heartbeat, MonitorGap, NodeReport, Tick
 
 NAMESPACE = "gangline"
@@ -28,6 +28,7 @@ MESSAGES: tuple[type[msgspec.Struct], ...] = (
     *get_args(requests.JobRequest),
     *get_args(requests.AdminRequest),
     JournalRecord,
+    ExportedRecord,
     Command,
     GangChunk,
     housekeeping.DeadLetter,

@@ -1,0 +1,94 @@
+"""Events and inputs in words."""
+
+import re
+from collections.abc import Iterable
+
+from msgspec.structs import asdict
+
+from gangline.model import events as e
+from gangline.model import requests as r
+from gangline.model.journal import Input
+from gangline.model.nodes import NodeReport
+from gangline.model.units import format_span, plural
+
+
+def event(what: e.Event) -> str:
+    match what:
+        case e.JobSubmitted():
+            return f"job {what.job} ({what.spec.name}) joined queue {what.spec.queue}"
+        case e.GangPlaced():
+            return f"job {what.job} placed on {_some(each.node for each in what.allotments)}"
+        case e.AttemptBlamed():
+            return f"job {what.job} interrupted ({what.cause.label}): {what.detail}"
+        case e.StopOrdered():
+            return (
+                f"job {what.job}: "
+                + ("all replicas" if what.ranks is None else f"ranks {what.ranks}")
+                + " told to stop"
+            )
+        case e.BlameWindowOpened():
+            return f"job {what.job}: waiting to see whether a fault explains its error"
+        case e.AttemptEnded():
+            return f"job {what.job}: attempt ended ({what.cause.label})"
+        case e.JobRequeued():
+            how = "waits to be placed" if what.not_before is None else "backs off"
+            return f"job {what.job} {how}; retries used: {what.retries_used}"
+        case e.JobEnding():
+            return f"job {what.job} {what.outcome}" + (f": {what.reason}" if what.reason else "")
+        case e.JobEnded():
+            return f"job {what.job} holds nothing any more"
+        case e.ReplicasSeen():
+            return (
+                f"{_some(what.launches)} {'running' if what.running else 'starting'} on {what.node}"
+            )
+        case e.ReplicaEnded():
+            how = "is gone" if what.exit_code is None else f"exited with code {what.exit_code}"
+            return f"{what.launch} on {what.node} {how}"
+        case e.ReplicasAbandoned():
+            return f"{_some(what.launches)} on {what.node} given up, to be killed if it returns"
+        case e.NodeRegistered():
+            return f"{what.node} registered with {plural(len(what.registration.devices), 'device')}"
+        case e.PresenceChanged():
+            return f"{what.node} is {what.presence}"
+        case e.ServiceChanged():
+            return f"{what.node} is {what.service}" + (f": {what.reason}" if what.reason else "")
+        case e.FaultChanged():
+            verdict = (
+                "cleared" if not what.tally.uncleared else "fatal" if what.fatal else "harmless"
+            )
+            return f"{what.node}: {what.tally.label} is {verdict}"
+    return _plainly(what)
+
+
+def given(what: Input) -> str:
+    match what:
+        case r.SubmitJob():
+            return f"{what.user} submitted {what.spec.name}"
+        case r.CancelJob():
+            return f"{what.user} cancelled job {what.job}"
+        case r.SetService():
+            return f"{what.user} set {what.node} {what.service}"
+        case r.ApplyPolicy():
+            return f"{what.user} applied a policy"
+        case NodeReport(silent_since=int() as since):
+            silence = format_span((what.as_of - since) / 1000)
+            return f"{what.heartbeat.node} had been silent for {silence}"
+        case NodeReport(heartbeat=beat):
+            faults = [each.label for each in what.faults if each.uncleared]
+            replicas = [
+                f"{each.launch} {each.state}"
+                + (f" {each.exit_code}" if each.state == "exited" else "")
+                for each in sorted(beat.replicas, key=lambda each: not each.ended)
+            ]
+            return f"{beat.node} reported {_some(faults + replicas) or 'no replica and no fault'}"
+    return _plainly(what)
+
+
+def _plainly(what: e.Event | Input) -> str:
+    words = re.sub(r"(?<!^)(?=[A-Z])", " ", type(what).__name__).lower()
+    return f"{words}: " + ", ".join(f"{key} {value}" for key, value in asdict(what).items())[:200]
+
+
+def _some(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    return ", ".join(distinct[:6]) + (f" and {len(distinct) - 6} more" if len(distinct) > 6 else "")

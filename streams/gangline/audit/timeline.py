@@ -1,0 +1,57 @@
+"""The cluster as it was at a given time."""
+
+import re
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+from gangline.audit.source import Step
+from gangline.core.records import Pool
+from gangline.core.rows import JobRow, NodeRow, job_rows, node_row
+from gangline.core.state import Changes, State
+from gangline.model.base import Refused
+from gangline.model.units import parse_duration
+
+
+def parse_moment(text: str, first: int) -> int:
+    """`first` is the time of the journal's first step."""
+    text, now = text.strip(), round(1000 * datetime.now().timestamp())
+    try:
+        if text.lower() == "now":
+            return now
+        if text.lower().endswith(" ago"):
+            return now - parse_duration(text[:-4])
+        if re.fullmatch(r"\d{1,12}(\.\d*)?", text):
+            return round(1000 * float(text))
+        if re.match(r"\d{4}-\d\d-\d\d", text):
+            return round(1000 * datetime.fromisoformat(text).timestamp())
+        if ":" not in text:
+            return first + parse_duration(text)
+    except (ValueError, OverflowError):
+        pass
+    raise Refused(
+        f"--at: {text!r} is not a time; write 2027-01-31T18:00, '2h ago', now, seconds as --json"
+        " shows them, or a time from the journal's start such as 90m"
+    )
+
+
+def state_at(steps: Iterable[Step], moment: str) -> dict[str, Any]:
+    states: dict[int, State] = {}
+    at = None
+    for step in steps:
+        at = parse_moment(moment, step.time) if at is None else at
+        if step.time <= at:
+            if step.pool not in states:
+                states[step.pool] = State(Pool(step.pool))
+                states[step.pool].changes = Changes()
+            step.apply(states[step.pool])
+    jobs: list[JobRow] = []
+    nodes: list[NodeRow] = []
+    for pool, state in states.items():
+        jobs += map(job_rows(state), state.changes.jobs.values() if state.changes else ())
+        nodes += [node_row(node, pool) for node in state.nodes.values()]
+    return {
+        "at": (parse_moment(moment, 0) if at is None else at) / 1000,
+        "jobs": jobs,
+        "nodes": nodes,
+    }

@@ -1,0 +1,98 @@
+"""Put a workload together from the files and shorthands that the user named."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from gangline.formats.scenario import read_scenario, shorthand_cluster
+from gangline.formats.traces import FORMATS, TraceOptions, read_trace, recognise
+from gangline.model import workload as w
+from gangline.model.base import Refused
+from gangline.sim.failures import draw_faults
+
+_NODE_FORMATS, _FAULT_FORMATS = ("sls-nodes", "openb-nodes"), ("infinitehbd",)
+_SCENARIO_SUFFIXES = (".yaml", ".yml", ".json", "")
+
+
+@dataclass
+class Sources:
+    scenario: Path | None = None
+    cluster: str | None = None
+    jobs: Path | None = None
+    faults: Path | None = None
+    formats: list[str] = field(default_factory=list)
+    columns: dict[str, str] = field(default_factory=dict)
+    failures: w.FailureModel | None = None
+    seed: int | None = None
+    until_ms: int | None = None
+
+
+def read_cluster(cluster: str, formats: list[str]) -> list[w.SimNode]:
+    nodes = shorthand_cluster(cluster)
+    if nodes is None:
+        named = next((each for each in formats if each in _NODE_FORMATS), None)
+        nodes = _read(Path(cluster), TraceOptions(named), []).nodes
+    if not nodes:
+        raise Refused(f"{cluster}: holds no nodes")
+    return nodes
+
+
+def assemble(sources: Sources) -> w.Workload:
+    if unknown := [each for each in sources.formats if each not in FORMATS]:
+        raise Refused(f"--format: {unknown[0]} is not one of {', '.join(FORMATS)}")
+    job_format = next((f for f in sources.formats if f not in _NODE_FORMATS + _FAULT_FORMATS), None)
+    fault_format = next((each for each in sources.formats if each in _FAULT_FORMATS), None)
+    workload = w.Workload(read_cluster(sources.cluster, sources.formats) if sources.cluster else [])
+    for_jobs = TraceOptions(job_format, sources.columns)
+    for path, options in [
+        (sources.scenario, TraceOptions() if sources.jobs else for_jobs),
+        (sources.jobs, for_jobs),
+        (sources.faults, TraceOptions(fault_format)),
+    ]:
+        if path:
+            more = _read(path, _fitted(options, workload.nodes, sources.seed), workload.nodes)
+            if path is sources.jobs and not (more.jobs or more.applications):
+                raise Refused(f"{path}: holds no jobs")
+            if path is sources.faults and not (more.happenings or more.failures):
+                raise Refused(f"{path}: holds no faults")
+            _merge(workload, more, path)
+    if not workload.nodes:
+        raise Refused(
+            "there are no nodes: give a scenario that has some, or --cluster, such as 80x8"
+        )
+    if sources.until_ms is not None:
+        workload.until_ms = sources.until_ms
+    if model := sources.failures or workload.failures:
+        workload.happenings += draw_faults(workload, model, sources.seed or 0)
+    return workload
+
+
+def _fitted(options: TraceOptions, nodes: list[w.SimNode], seed: int | None) -> TraceOptions:
+    cpu = max((node.cpu_milli for node in nodes), default=w.AMPLE)
+    return replace(
+        options,
+        seed=seed,
+        node_devices=max((node.devices for node in nodes), default=0) or options.node_devices,
+        node_cpu_milli=None if cpu == w.AMPLE else cpu,
+        node_names=[node.name for node in nodes],
+    )
+
+
+def _read(path: Path, options: TraceOptions, known_nodes: list[w.SimNode]) -> w.Workload:
+    is_trace = options.format or options.columns or recognise(path)
+    if not is_trace and path.suffix.lower() in _SCENARIO_SUFFIXES:
+        return read_scenario(path, known_nodes)
+    return read_trace(path, options)
+
+
+def _merge(workload: w.Workload, more: w.Workload, path: Path) -> None:
+    """The nodes of the first source that has any are the cluster."""
+    workload.nodes = workload.nodes or more.nodes
+    workload.jobs += more.jobs
+    workload.applications += more.applications
+    workload.happenings += more.happenings
+    workload.policy = workload.policy or more.policy
+    workload.failures = workload.failures or more.failures
+    workload.until_ms = more.until_ms if workload.until_ms is None else workload.until_ms
+    workload.notes += [f"{path.name}: {note}" for note in more.notes]
