@@ -1,2 +1,2 @@
 # A policy for `gangline policy apply`, `simulate` or `audit what-if`: no job passes another.
-backfill: false
+order: strict

@@ -38,6 +38,12 @@ class Client:
     def job(self, job: str) -> Json:
         return self._json("GET", "jobs", job)
 
+    def why(self, job: str) -> Json:
+        return self._json("GET", "jobs", job, "why")
+
+    def queues(self) -> Json:
+        return self._json("GET", "queues")
+
     def wait(self, job: str) -> Json:
         """Return the job once it has ended."""
         while (row := self.job(job))["state"] not in FINAL_STATES:
@@ -83,6 +89,8 @@ class Client:
         return json.loads(self._call(method, path, body, query))
 
     def _call(self, method: str, path: tuple[str, ...], body: Json, query: dict[str, Any]) -> bytes:
+        if any(not part or "/" in part for part in path):
+            raise Refused(f"{path[1]!r} is not a name or an id")
         target = "/".join([self._root, "v1", *(quote(part, safe="") for part in path)])
         if given := {key: value for key, value in query.items() if value is not None}:
             target += f"?{urlencode(given)}"

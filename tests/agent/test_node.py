@@ -7,6 +7,7 @@ import time
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from gangline.agent.host import find_devices
 from gangline.agent.ledger import Ledger
@@ -202,6 +203,20 @@ def test_a_replica_that_no_agent_could_find_again_stops_itself(host):
     (shell,) = host.with_agent(lambda: host.begin("echo $$ up; sleep 60"))
     shutil.rmtree(host.folder / "agent")
     asyncio.run(host.until(lambda: not is_alive(shell)))
+
+
+def test_a_lease_runs_out_though_no_agent_is_there_to_see_it(host):
+    async def act():
+        (start,) = host.starts("echo up; sleep 60")
+        host.order(start=[replace(start, cut_off_ms=600)])
+        for _ in range(10):
+            await asyncio.sleep(0.1)
+            host.node.renew_leases()
+        return host.node.ledger.held[LAUNCH].status.state
+
+    assert host.with_agent(act) == "running"
+    status = host.with_agent(host.ended)
+    assert (status.state, status.message) == ("aborted", "stopped itself when its node was cut off")
 
 
 def test_a_reboot_forgets_what_was_held(host):

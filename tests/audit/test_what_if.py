@@ -5,7 +5,7 @@ from gangline.audit.source import read_steps
 from gangline.audit.what_if import on_cluster, under_policy
 from gangline.formats.scenario import shorthand_cluster
 from gangline.model import workload as w
-from gangline.model.policy import Policy
+from gangline.model.policy import Order, Policy
 from gangline.sim.failures import draw_faults
 from gangline.sim.stage import Costs
 from tests.support.journals import simulate
@@ -93,6 +93,7 @@ def test_and_every_figure_of_one_with_drawn_faults(tmp_path):
 
 STORY = """
     nodes: [{name: n, count: 2}]
+    policy: {order: greedy}
     jobs:
       - {name: a, devices: 8, runs_for: 10m}
       - {name: b, at: 1s, replicas: 2, devices: 8, runs_for: 10m, retries: 1}
@@ -108,7 +109,7 @@ def starts(outcome):
 def test_another_policy_changes_the_order(tmp_path):
     original, recorded = record(workload_of(STORY), tmp_path)
     assert starts(original) == [[0], [600, 665], [2]]
-    assert starts(simulate(under_policy(recorded.workload, Policy(backfill=False)))) == [
+    assert starts(simulate(under_policy(recorded.workload, Policy(order=Order.STRICT)))) == [
         [0],
         [600, 665],
         [1265],

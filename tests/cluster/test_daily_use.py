@@ -65,7 +65,10 @@ def test_a_fault_moves_a_job_and_a_reset_returns_the_device(cluster):
         ("fault", ["node-0"]),
         (None, ["node-2"]),
     ]
-    assert cluster.call("logs", "moved", "--attempt=0").stdout == "attempt 0\n"
+    assert cluster.call("logs", "moved", "--attempt=0").stdout.splitlines() == [
+        "attempt 0",
+        "gangline: stopping: xid-79 on node-0 device 1",
+    ]
     assert (
         "no such fault"
         in cluster.call("fault", "node-0", "--code=xid-79", "--clear", status=1).stderr
@@ -152,3 +155,53 @@ def test_a_decommissioned_agent_exits_by_itself(cluster):
         eventually(lambda: cluster.node("extra")["state"] == "ready")
         cluster.call("decommission", "extra")
         assert agent.wait(30) == 0
+
+
+def test_queues_reasons_and_preemption(cluster, tmp_path):
+    (policy := tmp_path / "policy.yaml").write_text(
+        "min_run_time: 0\nqueues: {team: {guarantee: 2, max_priority: 5, queues: {a: }}}"
+    )
+    cluster.call("policy", "apply", policy)
+    script = "trap 'cat $GANGLINE_STOP_FILE; exit' TERM; sleep 600 & wait"
+    cluster.start("low", script, "--replicas=2", "--devices=2", "--time-limit=1h")
+    started = cluster.reach("low", "running")["attempts"][0]["start"]
+    cluster.start("next", "true", "--devices=0.5")
+    answer = cluster.json("why", "next")
+    assert (answer["nodes"]["short of devices"], answer["estimated_start"]) == (2, started + 3600)
+    assert "by time limits" in cluster.call("why", "next").stdout
+
+    (job := tmp_path / "job.yaml").write_text(
+        "{name: ours, queue: a, devices: 2, command: sleep 600}"
+    )
+    assert [each["name"] for each in cluster.json("submit", "--dry-run", job)[0]["preempts"]] == [
+        "low"
+    ]
+    assert cluster.json("show", "low")["state"] == "running"
+    cluster.call("submit", job)
+    cluster.reach("ours", "running")
+    assert cluster.call("logs", "low").stdout.endswith("within the guarantee of queue team.a\n")
+    team = next(row for row in cluster.json("queues") if row["name"] == "team")
+    assert (team["used"]["devices"], team["guarantee"]) == (2, {"devices": 2})
+    assert "2 devices" in cluster.call("queues").stdout
+    assert (
+        "at most 5"
+        in cluster.call("run", "--queue=a", "--priority=6", "--", "true", status=1).stderr
+    )
+    policy.write_text("{}")
+    cluster.call("policy", "apply", policy)
+
+
+def test_a_retried_fault_gets_the_same_answer_and_a_key_is_bound_to_its_route(http):
+    def send(key, kind):
+        body = {"device": 0, "code": "retried", "kind": kind}
+        return http.post(
+            "/nodes/node-1/faults", json=body, headers={"Idempotency-Key": key}
+        ).status_code
+
+    assert [send("a", "occur"), send("b", "recover"), send("b", "recover"), send("a", "occur")] == [
+        200
+    ] * 4
+    headers = {"Idempotency-Key": "shared"}
+    http.post("/jobs", json={"name": "keyed", "devices": 99, "command": ["x"]}, headers=headers)
+    http.post("/nodes/node-1/service", json={"service": "open"}, headers=headers)
+    assert http.post("/jobs/keyed/cancel", headers=headers).json()["state"] == "cancelled"

@@ -143,3 +143,33 @@ def test_what_cannot_be_skipped_safely_halts_its_reader(own_cluster):
     send(config, "journal", b"garbage", partition=0)
     eventually(lambda: "cannot go on past offset" in log("api"))
     assert "not Avro" in cluster.call("audit", "verify", status=1).stderr
+
+
+def test_a_cluster_starts_from_a_backup_of_kafka_alone(own_cluster, tmp_path):
+    cluster, flags = own_cluster, ["--detach", "--nodes=2", "--devices=2"]
+    cluster.call("run", "--name=kept", "--", "true")
+    cluster.call("down")
+    shutil.copytree(cluster.home / "kafka", tmp_path / "backup")
+    cluster.call("up", *flags)
+    cluster.call("run", "--name=lost", "--", "true")
+    cluster.call("down")
+    shutil.rmtree(cluster.home / "kafka")
+    shutil.copytree(tmp_path / "backup", cluster.home / "kafka")
+    cluster.call("up", *flags)
+    assert cluster.call("run", "--name=new", "--", "echo", "fresh").stdout == "fresh\n"
+    assert [row["name"] for row in cluster.json("jobs")] == ["kept", "new"]
+
+
+def test_down_ends_a_frozen_keeper_and_the_replicas_of_an_earlier_up(own_cluster):
+    cluster = own_cluster
+    (job := cluster.home / "job.yaml").write_text(
+        "{name: a, nodes: node-1, grace: 1s, command: sleep 600}"
+    )
+    cluster.call("submit", job)
+    cluster.reach("a", "running")
+    (keeper,) = [each for each in cluster.processes() if "keeper.py" in " ".join(each.cmdline())]
+    keeper.suspend()
+    os.kill(cluster.part("supervisor")["pid"], signal.SIGKILL)
+    cluster.call("up", "--detach", "--nodes=1")
+    cluster.call("down")
+    assert cluster.processes() == []

@@ -185,3 +185,32 @@ def test_a_node_that_drops_every_launch_cannot_make_the_pool_spin():
     assert not rig.step(rig.says("n0"))["n0"].start
     assert rig.step(at=5)["n0"].start
     assert rig.job("1").retries_used == 0
+
+
+def test_survivors_stay_under_the_retries_and_the_time_limit_between_attempts():
+    story = Story("""
+        nodes: [{name: n, count: 4}]
+        jobs:
+          - {name: crashes, replicas: 2, devices: 8, restart: replica}
+          - {name: lingers, replicas: 2, devices: 8, restart: replica, time_limit: 10m}
+        events:
+          - {at: 1m, fault: {node: n-0, device: 0, code: xid-79}}
+          - {at: 1m, fault: {node: n-2, device: 0, code: xid-79}}
+          - {at: 2m, crash: {job: crashes, replica: 1}}
+          - {at: 2m, cordon: {node: n-1}}
+    """).run()
+    assert [(job.state, job.ended) for job in story.jobs()] == [("failed", 125), ("failed", 600)]
+
+
+def test_a_change_of_policy_judges_present_faults_again():
+    story = Story("""
+        nodes: [{name: n}]
+        events:
+          - {at: 1m, fault: {node: n, device: 0, code: xid-48}}
+          - {at: 1m, fault: {node: n, device: 1, code: xid-63}}
+          - {at: 2m, policy: {harmless_codes: [xid-48]}}
+    """)
+    assert [story.run(at).node("n").reason for at in ("1m", "2m")] == [
+        "xid-48 on device 0",
+        "xid-63 on device 1",
+    ]

@@ -6,6 +6,8 @@ from gangline.model.requests import ResetDevice, Service, SetService
 from tests.support.rig import OFFER, Rig, beat, exited, running, spec, tally
 from tests.support.story import Story
 
+GONE_ON = "its job has gone on without it"
+
 
 def busy():
     rig = Rig(2)
@@ -61,7 +63,9 @@ def test_an_exit_counts_once_and_is_acknowledged_until_it_is_dropped():
 
 def test_an_unknown_replica_is_killed_and_its_devices_are_held_until_it_is_gone():
     rig = Rig(1)
-    assert rig.step(rig.says("n0", running("9.0.0", [0, 1])))["n0"].stop == [Stop("9.0.0", 0)]
+    assert rig.step(rig.says("n0", running("9.0.0", [0, 1])))["n0"].stop == [
+        Stop("9.0.0", 0, GONE_ON)
+    ]
     assert rig.step(rig.submit(spec())) == {}
     assert rig.node("n0").free_devices == 6
     assert rig.step(rig.says("n0", exited("9.0.0", 137)))["n0"].start[0].job == "1"
@@ -77,7 +81,7 @@ def test_a_resync_states_everything_once_and_disturbs_nothing():
     command = rig.step(rig.says("n0", *held, **adrift))["n0"]
     assert command.resync
     assert [start.job for start in command.start] == ["1", "3", "4"]
-    assert command.stop == [Stop("2.0.0", 30_000)]
+    assert command.stop == [Stop("2.0.0", 30_000, "cancelled by ada")]
     assert rig.step(rig.says("n0", *held, **adrift)) == {}
 
 
@@ -162,7 +166,7 @@ def test_silence_is_judged_by_the_reports_times_and_not_by_the_deciders():
     rig.step(rig.report(last, as_of=1_029_999, silent_since=1_000_000), at=999_999)
     assert (rig.node("n0").state, rig.node("n0").free_devices) == ("silent", 0)
     commands = rig.step(rig.report(last, as_of=1_030_000, silent_since=1_000_000))
-    assert (rig.node("n0").state, commands["n0"].stop) == ("lost", [Stop("1.0.0", 0)])
+    assert (rig.node("n0").state, commands["n0"].stop) == ("lost", [Stop("1.0.0", 0, GONE_ON)])
 
 
 def test_a_silence_that_ended_within_the_backlog_restarts_nothing():

@@ -5,10 +5,6 @@ from tests.support.rig import Rig, spec
 from tests.support.story import Story
 
 
-def starts(story):
-    return {job.name: job.attempts[0].start for job in story.jobs() if job.attempts}
-
-
 def test_the_most_urgent_goes_first_and_then_the_oldest():
     story = Story("""
         nodes: [{name: n}]
@@ -19,22 +15,22 @@ def test_the_most_urgent_goes_first_and_then_the_oldest():
           - {name: new, at: 3s, devices: 6, runs_for: 1m}
           - {name: urgent, at: 4s, devices: 8, runs_for: 1m, priority: 5}
     """).run()
-    assert starts(story) == {"first": 0, "urgent": 60, "old": 120, "new": 180, "low": 240}
+    assert story.starts() == {"first": 0, "urgent": 60, "old": 120, "new": 180, "low": 240}
 
 
-@pytest.mark.parametrize(("backfill", "start"), [(True, 2), (False, 120)])
-def test_a_job_passes_one_that_does_not_fit_only_with_backfill(backfill, start):
+@pytest.mark.parametrize(("order", "start"), [("greedy", 2), ("balanced", 120), ("strict", 120)])
+def test_a_job_passes_one_that_does_not_fit_only_as_the_order_allows(order, start):
     story = Story(f"""
         nodes: [{{name: n}}]
-        policy: {{backfill: {backfill}}}
+        policy: {{order: {order}}}
         jobs:
           - {{name: never, devices: 9}}
           - {{name: half, devices: 4, runs_for: 1m}}
           - {{name: whole, at: 1s, devices: 8, runs_for: 1m}}
           - {{name: small, at: 2s, devices: 1, runs_for: 1s}}
     """).run()
-    assert starts(story)["small"] == start
-    assert "more than all the pool's nodes could hold" in story.job("never").reason
+    assert story.starts()["small"] == start
+    assert "can never fit" in story.job("never").reason
 
 
 @pytest.mark.parametrize("size", ["devices: 3", "cpu: 4", "memory: 5Gi"])
@@ -43,7 +39,7 @@ def test_each_resource_limits_how_many_share_a_node(size):
         nodes: [{{name: n, count: 2, cpu: 8, memory: 10Gi}}]
         jobs: [{{name: five, replicas: 5, {size}}}, {{name: four, replicas: 4, {size}}}]
     """).run()
-    assert list(starts(story)) == ["four"]
+    assert list(story.starts()) == ["four"]
 
 
 def test_small_jobs_fill_a_used_node_and_leave_whole_ones_whole():
@@ -66,8 +62,8 @@ def test_roles_share_nodes_but_not_devices_and_ranks_follow_the_file():
         for each in start.launches
     }
     assert launches == {
-        0: ("master", "n-0", [0, 1]),
-        1: ("worker", "n-0", [2, 3, 4, 5, 6, 7]),
+        0: ("master", "n-0", [6, 7]),
+        1: ("worker", "n-0", [0, 1, 2, 3, 4, 5]),
         2: ("worker", "n-1", [0, 1, 2, 3, 4, 5]),
     }
 
@@ -80,7 +76,7 @@ def test_a_cordoned_node_keeps_its_work_and_gets_no_more():
     """).run("5m")
     node = story.node("n")
     assert (node.state, node.reason, node.free_devices) == ("cordoned", "cabling", 0)
-    assert starts(story.run()) == {"a": 0, "b": 1200}
+    assert story.run().starts() == {"a": 0, "b": 1200}
     assert story.causes("a") == ["finished"]
 
 

@@ -5,13 +5,14 @@ from gangline.core.records import Pool
 from gangline.core.state import State
 from gangline.processors import snapshots
 from gangline.wire.journal import Cursor
-from tests.support.random_stories import random_workload
+from tests.support.random_stories import random_shared_workload, random_workload
 from tests.support.story import Story
 
 
-@pytest.mark.parametrize("seed", range(150))
-def test_any_history_keeps_the_invariants_and_is_rebuilt_by_its_events_alone(seed):
-    story, folded = Story(random_workload(seed)), State(Pool(0))
+@pytest.mark.parametrize("make", [random_workload, random_shared_workload])
+@pytest.mark.parametrize("seed", range(100))
+def test_any_history_keeps_the_invariants_and_is_rebuilt_by_its_events_alone(seed, make):
+    story, folded = Story(make(seed)), State(Pool(0))
 
     def fold(inputs, events, commands):
         begin_step(folded, story.state.pool.step, story.state.pool.time)
@@ -26,5 +27,9 @@ def test_any_history_keeps_the_invariants_and_is_rebuilt_by_its_events_alone(see
     for machine in story.world.stage.machines.values():
         assert machine.ledger.held == {}
         assert story.state.nodes[machine.name].replicas == {}
-    for job in story.jobs():
-        assert job.retries_used <= sum(each.cause == "error" for each in job.attempts)
+    for job in story.state.jobs.values():
+        assert story.why(job.spec.name).reason
+    held = [
+        amount for amounts in story.state.usage.accounts.values() for amount in amounts.values()
+    ]
+    assert not any(held)

@@ -6,7 +6,8 @@ import pytest
 from gangline.formats.jobs import job_document, parse_jobs, read_job_files
 from gangline.formats.policy import parse_policy, policy_document, read_policy
 from gangline.model.base import Refused
-from gangline.model.policy import Policy, Queue
+from gangline.model.policy import Policy
+from gangline.model.queues import Queue
 from gangline.model.units import parse_cpu, parse_duration, parse_memory
 
 JOB = "name: a\ncommand: [train]\n"

@@ -1,19 +1,25 @@
 """The checker must catch a core that is broken on purpose."""
 
 import pytest
+from msgspec.structs import replace
 
-from gangline.core import step
+from gangline.core import schedule, step
 from gangline.core.jobs import lifecycle
 from gangline.core.jobs.gang import Gang
-from gangline.core.placement import fit, free, waiting
+from gangline.core.placement import index, packer
+from gangline.core.placement.demand import Demand
+from gangline.core.placement.room import Hardware
+from gangline.core.sharing.tree import QueueTree
 from gangline.model.events import JobRequeued
 from gangline.model.jobs import Cause
 from tests.support.journals import simulate
 from tests.support.story import workload_of
 
 STORY = """
-    nodes: [{name: n, count: 4, cpu: 8}]
+    nodes: [{name: n, count: 5, cpu: 8}]
+    policy: {order: greedy, queues: {small: {limit: 1}}}
     jobs:
+      - {name: capped, queue: small, devices: 2, runs_for: 1m}
       - {name: a, replicas: 2, devices: 8, runs_for: 10m, stops_in: 20s, restart: replica}
       - {name: b, at: 1s, replicas: 3, devices: 1, cpu: 4, runs_for: 10m}
       - {name: c, at: 2s, replicas: 3, devices: 6, runs_for: 10m}
@@ -24,13 +30,14 @@ STORY = """
 """
 
 
-def vacancy_with_every_device(node, vacancy=free.vacancy):
-    found = vacancy(node)
-    return found and (found[0], list(range(8)))
+def beside_with_every_device_free(hardware, replicas, beside=Hardware.beside):
+    return beside(hardware, replicas)[0], [1000] * 8
 
 
-def demand_of_any_size(job, gang, demand_of=waiting.demand_of):
-    return tuple(need._replace(least=1) for need in demand_of(job, gang))
+def halve_the_gang(state, line, changes):
+    return Demand(
+        [[replace(need, replicas=1, least=1) for need in each] for each in line.demand.roles]
+    )
 
 
 def charge_for_everything(turn, job, attempt):
@@ -40,11 +47,12 @@ def charge_for_everything(turn, job, attempt):
 @pytest.mark.parametrize(
     ("module", "name", "broken", "verdict"),
     [
-        (free, "vacancy", vacancy_with_every_device, "also held by"),
-        (free, "faulty_devices", lambda node: set(), "known to be bad"),
-        (free, "accepts_work", lambda node: True, "out of service"),
-        (fit, "copies", lambda need, room: room.devices // need.devices, "over its CPU"),
-        (waiting, "demand_of", demand_of_any_size, "and needs 3"),
+        (Hardware, "beside", beside_with_every_device_free, "also held by"),
+        (index, "faulty_devices", lambda node: set(), "known to be bad"),
+        (index, "accepts_work", lambda node: True, "out of service"),
+        (packer, "_most_beside_devices", lambda need, room: need.replicas, "over its cpu"),
+        (schedule, "within_limits", halve_the_gang, "and needs 3"),
+        (QueueTree, "ceilings", lambda *_: [], "over its limit"),
         (Gang, "stopping", 0, "before the one before had stopped"),
         (lifecycle, "_retry_or_fail", charge_for_everything, "was charged"),
         (step, "schedule", lambda turn: None, "still waits"),

@@ -10,6 +10,7 @@ from gangline.model import workload as w
 from gangline.model.base import Refused
 from gangline.model.units import DAY, HOUR
 from gangline.sim.failures import draw_faults
+from gangline.sim.fill import fill
 from gangline.sim.inputs import Sources, assemble
 from gangline.sim.report import report_page
 from tests.support.cluster import Cluster
@@ -96,6 +97,12 @@ def test_losing_its_master_restarts_an_application():
 def test_masters_cannot_crowd_out_their_own_tasks():
     outcome = application_on(2, *(w.Application(f"a{n}", 0, [tasks(2, 10)]) for n in range(5)))
     assert [each.end for each in outcome.applications] == [20, 40, 60, 80, 100]
+
+
+def test_filling_offers_each_job_once_and_reports_how_full_the_cluster_ends_up():
+    jobs = [w.SimJob(w.gang_spec(f"j{n}", 1, 3), runs_for_ms=1) for n in range(2)]
+    summary = simulate(fill(w.Workload(shorthand_cluster("10x8"), jobs), 1.3, seed=1)).summary
+    assert (summary["allocation"], summary["states"]) == (0.75, {"cancelled": 15, "running": 20})
 
 
 def test_the_failure_model_has_its_rate_repair_time_and_repeats():
@@ -212,4 +219,4 @@ def test_a_public_trace_runs_with_no_violation(jobs, cluster, faults):
     assert outcome.summary["allocation"] > 0
     assert all(each.end is not None for each in outcome.applications)
     if "multigpu50" not in jobs:  # its pods have no times, and ask for more than there is
-        assert outcome.summary["never_started"] <= outcome.summary["states"].get("cancelled", 0)
+        assert all("can never fit" in job.reason for job in outcome.jobs if job.state == "pending")

@@ -6,8 +6,10 @@ from msgspec.structs import replace
 
 from gangline.model import workload as w
 from gangline.model.jobs import Restart, Role
-from gangline.model.policy import Policy
+from gangline.model.policy import Order, Policy
+from gangline.model.queues import Queue, Quota
 from gangline.model.requests import Service
+from gangline.model.shapes import Rules, Shape, Topology
 
 
 def random_workload(seed):
@@ -17,7 +19,7 @@ def random_workload(seed):
     ]
     jobs = [_job(rng, f"j{n}") for n in range(rng.randint(3, 20))]
     happenings = [each for _ in range(rng.randint(0, 20)) for each in _trouble(rng, nodes, jobs)]
-    policy = Policy(backfill=rng.random() < 0.8, outage_nodes=rng.choice([3, 10]))
+    policy = Policy(order=rng.choice([Order.BALANCED, *Order]), outage_nodes=rng.choice([3, 10]))
     return w.Workload(nodes, jobs, [], happenings, policy)
 
 
@@ -35,7 +37,7 @@ def _job(rng, name):
         restart_cost_ms=rng.choice([0, 15_000]),
     )
     if (kind := rng.random()) < 0.15:
-        spec = replace(spec, roles=[Role("master", w.SIMULATED, 1, 0, 1000), *spec.roles])
+        spec = replace(spec, roles=[Role("master", w.SIMULATED, cpu_milli=1000), *spec.roles])
     elif kind < 0.3:
         spec = replace(spec, min_replicas=rng.randint(1, replicas))
     stops_in, at = rng.choice([0, 0, 3000, 45_000]), 1000 * rng.randrange(600)
@@ -64,3 +66,68 @@ def _trouble(rng, nodes, jobs):
             [w.Cancel(at, job.name)],
         ]
     )
+
+
+def random_shared_workload(seed):
+    """The same troubles, among queues, rules, rings and shares of a device."""
+    rng, workload = random.Random(-seed), random_workload(seed)
+    workload.nodes = [
+        replace(
+            node,
+            model=rng.choice(["a100", "a100", "module"]),
+            labels={"rack": f"r{n % 3}"},
+            resources={"fpga": rng.choice([0, 2])},
+            dedicated=rng.choice([[], [], [], [], ["x"]]),
+        )
+        for n, node in enumerate(workload.nodes)
+    ]
+    nodes = {node.name: node for node in workload.nodes}
+    workload.happenings = [
+        replace(each, node=replace(nodes[each.node.name], devices=each.node.devices))
+        if isinstance(each, w.Join)
+        else each
+        for each in workload.happenings
+    ]
+    workload.jobs += [_job(rng, f"k{n}") for n in range(20)]
+    workload.jobs = [_with_rules(rng, job) for job in workload.jobs]
+
+    def quota():
+        return rng.choice(
+            [Quota(), Quota({"devices": 1000 * rng.randint(4, 24)}), Quota(percent=40)]
+        )
+
+    queues = {
+        name: Queue(0, quota(), quota(), quota(), rng.choice([1, 3]))
+        for name in ("a", "a.x", "a.y", "b")
+    }
+    workload.policy = replace(
+        workload.policy, queues=queues, min_run_time_ms=rng.choice([0, 60_000])
+    )
+    return workload
+
+
+def _with_rules(rng, job):
+    rules = rng.choice(
+        [
+            *[Rules()] * 4,
+            Rules(require={"rack": ["r0", "r1"]}, prefer={"rack": ["r1"]}),
+            Rules(ports=[80]),
+            Rules(tolerate=["x"], max_per={"rack": 2}),
+        ]
+    )
+    more = rng.choice(
+        [
+            *[{}] * 4,
+            {"devices": 1, "share": rng.choice([250, 600])},
+            {"resources": {"fpga": 1}},
+            {"models": ["a100"], "alternatives": [Shape(devices=2, models=["module"])]},
+        ]
+    )
+    spec = replace(
+        job.spec,
+        roles=[replace(role, rules=rules, **more) for role in job.spec.roles],
+        queue=rng.choice(["a.x", "a.y", "b", "default"]),
+        preemptible=rng.random() < 0.8,
+        topology=rng.choice([None, None, None, Topology("rack"), Topology("rack", False)]),
+    )
+    return replace(job, spec=spec, user=rng.choice(["ada", "bo"]))

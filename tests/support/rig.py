@@ -24,7 +24,7 @@ OFFER = Registration("host", 96_000, 1 << 20, [Device(index) for index in range(
 
 
 def spec(name="a", replicas=1, devices=8, **more):
-    return JobSpec(name, [Role("main", Program(["train"]), replicas, devices)], **more)
+    return JobSpec(name, [Role("main", Program(["train"]), replicas, devices=devices)], **more)
 
 
 def beat(node, *replicas, boot="boot", session="s1", counter=1, offer=OFFER, **more):
@@ -80,4 +80,4 @@ class Rig:
         return job_rows(self.state)(self.state.changes.jobs[job])
 
     def node(self, name):
-        return node_row(self.state.nodes[name], 0)
+        return node_row(self.state, self.state.nodes[name])

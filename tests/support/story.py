@@ -1,9 +1,8 @@
 """Scenarios through the production core, monitor logic and agent ledger, in virtual time."""
 
-import msgspec
-
 from gangline.core.commands import gangs_to_publish, issue_commands
-from gangline.core.rows import job_rows, node_row
+from gangline.core.queue_rows import why
+from gangline.core.rows import job_rows, node_row, replica_rows
 from gangline.core.state import Changes
 from gangline.core.step import step
 from gangline.formats.documents import parse_documents
@@ -63,7 +62,7 @@ class Story:
         return row
 
     def node(self, name):
-        return node_row(self.state.nodes[name], 0)
+        return node_row(self.state, self.state.nodes[name])
 
     def history(self, name):
         return [(each.start, each.end, each.cause) for each in self.job(name).attempts]
@@ -71,9 +70,27 @@ class Story:
     def causes(self, name):
         return [each.cause for each in self.job(name).attempts]
 
+    def starts(self):
+        return {job.name: job.attempts[0].start for job in self.jobs() if job.attempts}
+
+    def record(self, name):
+        return next(job for job in self.state.changes.jobs.values() if job.spec.name == name)
+
+    def placement(self, name):
+        """Each rank's node and devices, in the latest attempt."""
+        job = self.record(name)
+        rows = replica_rows(job, len(job.attempts) - 1) if job.attempts else []
+        return [(each.node, each.devices) for each in rows]
+
+    def nodes_of(self, name):
+        return [node for node, _ in self.placement(name)]
+
+    def why(self, name):
+        return why(self.state, self.record(name), self.world.now)
+
     def stops(self, node):
         return [
-            (time, *msgspec.structs.astuple(stop))
+            (time, stop.launch, stop.grace_ms)
             for time, command in self.commands
             if command.node == node
             for stop in command.stop

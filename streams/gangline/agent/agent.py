@@ -47,10 +47,9 @@ class Agent:
     def __init__(self, settings: Settings, options: AgentOptions) -> None:
         self._settings, self._options = settings, options
         fresh = Ledger(options.name, host.boot_id(), options.registration.pool)
-        self._node = Node(options.folder, options.secrets, fresh)
+        self._node = Node(options.folder, options.secrets, fresh, options.registration.heartbeat_ms)
         self._session = uuid.uuid4().hex
         self._beat: Heartbeat | None = None
-        self._last_contact = time.monotonic()
         self._work = asyncio.Event()
 
     async def run(self) -> None:
@@ -61,14 +60,7 @@ class Agent:
     async def _keep_house(self) -> None:
         while True:
             self._node.prune_logs()
-            for _ in range(7200):
-                await asyncio.sleep(0.5)
-                # Contact is overdue only once the next heartbeat should have been sent.
-                silence = 1000 * (time.monotonic() - self._last_contact)
-                overdue = int(silence) - self._options.registration.heartbeat_ms
-                if overdue > 0:
-                    self._node.ledger.cut_off_for(overdue)
-                    self._node.enforce_stops()
+            await asyncio.sleep(3600)
 
     async def _stay_connected(self) -> None:
         while True:
@@ -104,7 +96,7 @@ class Agent:
             beat = self._beat = node.ledger.heartbeat(self._session, offer, self._beat)
             async with asyncio.timeout(SEND_TIMEOUT_S):
                 await bus.send_for_node(producer, Topic.HEARTBEATS, beat.node, beat)
-            self._last_contact = time.monotonic()
+            node.renew_leases()
             if not beat.wants_resync:
                 announce_ready()
             if beat.leaving:
@@ -197,7 +189,7 @@ class Agent:
             log.error("not resetting device %d, which a replica holds", reset.device)
             return False
         if not options.reset_command:
-            if all(each.model == host.EMULATED for each in options.registration.devices):
+            if host.EMULATED_LABEL in options.registration.labels:
                 return True
             log.error("cannot reset device %d: the agent has no --reset-command", reset.device)
             return False

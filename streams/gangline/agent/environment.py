@@ -3,9 +3,12 @@
 import os
 from pathlib import Path
 
+from gangline.agent.keeper import STOP_REASON
 from gangline.agent.ledger import Held
 from gangline.model.commands import Member
+from gangline.model.shapes import from_milli
 
+GANG_FILE = "gang.json"
 # All that a replica inherits. The agent's own environment names its Kafka credentials.
 INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "TZ", "TMPDIR")
 
@@ -15,7 +18,7 @@ class MissingSecret(Exception):
 
 
 def replica_environment(
-    node: str, held: Held, members: list[Member], gang_file: Path, secrets: Path
+    node: str, held: Held, members: list[Member], folder: Path, secrets: Path
 ) -> dict[str, str]:
     start, rank = held.start, held.launch.rank
     devices = ",".join(map(str, held.launch.devices))
@@ -40,7 +43,9 @@ def replica_environment(
         "REPLICAS": str(start.replicas),
         "NODE": node,
         "DEVICES": devices,
-        "GANG_FILE": str(gang_file),
+        "GANG_FILE": str(folder / GANG_FILE),
+        "STOP_FILE": str(folder / STOP_REASON),
+        "DEVICE_SHARE": str(from_milli(start.share)),
     }
     return (
         defaults

@@ -8,7 +8,7 @@ import psutil
 
 from gangline.model.nodes import Device
 
-EMULATED = "emulated"
+EMULATED_LABEL = "gangline.emulated"
 
 
 def boot_id() -> str:
@@ -33,4 +33,4 @@ def find_devices(folder: Path = Path("/dev")) -> list[Device]:
 
 
 def emulated_devices(count: int) -> list[Device]:
-    return [Device(index, EMULATED) for index in range(count)]
+    return [Device(index, "emulated") for index in range(count)]

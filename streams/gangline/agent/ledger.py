@@ -17,9 +17,11 @@ class Held(Struct, gc=False):
     launch: Launch
     status: ReplicaStatus
     stop_grace_ms: int | None = None
+    stop_reason: str = ""
     abort_reason: str | None = None
 
-    def stop(self, grace_ms: int) -> None:
+    def stop(self, grace_ms: int, reason: str) -> None:
+        self.stop_reason = self.stop_reason or reason
         if self.stop_grace_ms is None or grace_ms < self.stop_grace_ms:
             self.stop_grace_ms = grace_ms
 
@@ -27,12 +29,14 @@ class Held(Struct, gc=False):
         """Stop it for the node's own reasons, so that the job is not blamed for its exit."""
         if not self.status.ended:
             self.abort_reason = self.abort_reason or reason
-            self.stop(grace_ms)
+            self.stop(grace_ms, f"it {reason}")
 
     def started(self) -> None:
         self.status = ReplicaStatus(self.launch.id, RUNNING, self.launch.devices)
 
-    def ended(self, exit_code: int, message: str = "") -> None:
+    def ended(self, exit_code: int, message: str = "", aborted: bool = False) -> None:
+        if aborted:
+            self.abort(message)
         state = ABORTED if self.abort_reason else EXITED
         message = (self.abort_reason or message)[: limits.TEXT_LENGTH]
         self.status = ReplicaStatus(self.launch.id, state, self.launch.devices, exit_code, message)
@@ -76,7 +80,7 @@ class Ledger(Struct):
                     self.held[launch.id] = Held(shared, launch, status)
         for stop in command.stop:
             if held := self.held.get(stop.launch):
-                held.stop(stop.grace_ms)
+                held.stop(stop.grace_ms, stop.reason)
         for launch_id in command.forget:
             if launch_id in self.held and self.held[launch_id].status.ended:
                 del self.held[launch_id]
@@ -85,11 +89,6 @@ class Ledger(Struct):
         if self.shut_down:
             for held in self.held.values():
                 held.abort("was stopped when its node shut down", held.start.grace_ms)
-
-    def cut_off_for(self, ms: int) -> None:
-        for held in self.held.values():
-            if held.start.cut_off_ms is not None and ms >= held.start.cut_off_ms:
-                held.abort("stopped itself when its node was cut off")
 
     @property
     def may_leave(self) -> bool:
@@ -119,4 +118,4 @@ class Ledger(Struct):
             if self.held[launch_id].status.ended:
                 del self.held[launch_id]
             else:
-                self.held[launch_id].stop(0)
+                self.held[launch_id].stop(0, "the decider does not know it")

@@ -1,6 +1,7 @@
 """Make this machine's processes match the ledger, whether or not Kafka can be reached."""
 
 import asyncio
+import contextlib
 import logging
 import os
 import shutil
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from gangline.agent.environment import MissingSecret, replica_environment
+from gangline.agent.environment import GANG_FILE, MissingSecret, replica_environment
 from gangline.agent.host import boot_id
 from gangline.agent.ledger import STARTING, Held, Ledger
 from gangline.agent.runner import KILLED, Replica
@@ -18,8 +19,9 @@ from gangline.model.commands import Member
 
 log = logging.getLogger(__name__)
 
+KILL_PATIENCE_S = 3
 LOG_RETENTION_S = 7 * 86_400
-_LEDGER_FILE, _LAUNCH_FILE, _GANG_FILE = "ledger.json", "launch.json", "gang.json"
+_LEDGER_FILE, _LAUNCH_FILE = "ledger.json", "launch.json"
 
 
 class _Saved(msgspec.Struct):
@@ -28,7 +30,8 @@ class _Saved(msgspec.Struct):
 
 
 class Node:
-    def __init__(self, folder: Path, secrets: Path, fresh: Ledger) -> None:
+    def __init__(self, folder: Path, secrets: Path, fresh: Ledger, heartbeat_ms: int = 0) -> None:
+        self._heartbeat_ms = heartbeat_ms
         self._folder, self._secrets = folder, secrets
         self.launches = folder / "launches"
         self.launches.mkdir(parents=True, exist_ok=True)
@@ -61,9 +64,14 @@ class Node:
             if held.stop_grace_ms is None:
                 continue
             if launch in self._running:
-                self._running[launch].stop(held.stop_grace_ms)
+                self._running[launch].stop(held.stop_grace_ms, held.stop_reason)
             else:
                 held.skip_if_unstarted()
+
+    def renew_leases(self) -> None:
+        for launch, replica in self._running.items():
+            if self.ledger.held[launch].start.cut_off_ms is not None:
+                replica.renew_lease()
 
     def unstarted(self) -> list[Held]:
         return [held for held in self.ledger.held.values() if held.status.state is STARTING]
@@ -73,10 +81,23 @@ class Node:
             held.abort(reason, min(held.start.grace_ms, most_grace_ms))
         self.save()
         self.reconcile()
-        while self._running:
-            self.changed.clear()
-            await self.changed.wait()
+        grace_ms = max((held.stop_grace_ms or 0 for held in self.ledger.held.values()), default=0)
+        await self._until_all_ended(grace_ms / 1000 + KILL_PATIENCE_S)
+        for replica in self._running.values():
+            replica.kill()  # its keeper is frozen
+        await self._until_all_ended(KILL_PATIENCE_S)
         self.save()
+        if self._running:
+            raise Refused(
+                f"{self.ledger.node}: even SIGKILL did not end {', '.join(self._running)}"
+            )
+
+    async def _until_all_ended(self, seconds: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self._running:
+                    self.changed.clear()
+                    await self.changed.wait()
 
     def prune_logs(self) -> None:
         for folder in self.launches.iterdir():
@@ -122,12 +143,15 @@ class Node:
         replica, program = Replica(self.launches / held.launch.id), held.start.program
         try:
             replica.prepare()
-            gang_file = replica.folder / _GANG_FILE
-            gang_file.write_bytes(msgspec.json.encode(members))
+            (replica.folder / GANG_FILE).write_bytes(msgspec.json.encode(members))
             (replica.folder / _LAUNCH_FILE).write_bytes(msgspec.json.encode(held))
-            env = replica_environment(self.ledger.node, held, members, gang_file, self._secrets)
+            env = replica_environment(
+                self.ledger.node, held, members, replica.folder, self._secrets
+            )
+            # Contact is overdue only once the next heartbeat should have been sent.
+            lease = held.start.cut_off_ms and held.start.cut_off_ms + self._heartbeat_ms
             workdir = program.workdir or str(replica.folder)
-            replica.start(program.command, workdir, env, held.start.grace_ms)
+            replica.start(program.command, workdir, env, held.start.grace_ms, lease)
         except MissingSecret as error:
             held.ended(1, str(error))
         except OSError as error:

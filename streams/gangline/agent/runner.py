@@ -21,6 +21,7 @@ KILLED = 137
 class Exit(NamedTuple):
     code: int
     message: str
+    aborted: bool = False
 
 
 class Replica:
@@ -36,9 +37,22 @@ class Replica:
         shutil.rmtree(self.folder, ignore_errors=True)
         self.folder.mkdir(parents=True)
 
-    def start(self, command: list[str], workdir: str, env: dict[str, str], grace_ms: int) -> None:
+    def start(
+        self,
+        command: list[str],
+        workdir: str,
+        env: dict[str, str],
+        grace_ms: int,
+        lease_ms: int | None,
+    ) -> None:
         os.mkfifo(self.folder / keeper.CONTROL, 0o600)
-        order = {"command": command, "workdir": workdir, "env": env, "grace_s": grace_ms / 1000}
+        order: dict[str, object] = {
+            "command": command,
+            "workdir": workdir,
+            "env": env,
+            "grace_s": grace_ms / 1000,
+        }
+        order["lease_s"] = lease_ms and lease_ms / 1000
         held = os.open(self.folder / keeper.CONTROL, os.O_RDWR)
         try:
             self.attach()
@@ -74,11 +88,19 @@ class Replica:
     def was_started(self) -> bool:
         return (self.folder / keeper.PROCESS).exists()
 
-    def stop(self, grace_ms: int) -> None:
-        if self.control is not None and grace_ms != self._asked_grace_ms:
+    def stop(self, grace_ms: int, reason: str) -> None:
+        if grace_ms != self._asked_grace_ms:
             self._asked_grace_ms = grace_ms
-            with contextlib.suppress(BrokenPipeError):
-                os.write(self.control, b"%f\n" % (grace_ms / 1000))
+            # Short enough for the pipe to take it in one piece.
+            self._tell({"grace_s": grace_ms / 1000, "reason": reason[:300]})
+
+    def renew_lease(self) -> None:
+        self._tell(None)
+
+    def _tell(self, order: object) -> None:
+        if self.control is not None:
+            with contextlib.suppress(BrokenPipeError, BlockingIOError):
+                os.write(self.control, json.dumps(order).encode() + b"\n")
 
     def finish(self) -> Exit | None:
         """Once the keeper is gone: how the replica ended, or None if the keeper was killed."""
@@ -90,11 +112,11 @@ class Replica:
         try:
             return Exit(**json.loads((self.folder / keeper.EXIT).read_text()))
         except (OSError, ValueError):
-            self._kill_orphans()
+            self.kill()
             return None
 
-    def _kill_orphans(self) -> None:
-        """They would go on using devices that are about to be reported free."""
+    def kill(self) -> None:
+        """All of it, keeper included: nothing may go on using devices that are reported free."""
         try:
             keeper_was = json.loads((self.folder / keeper.PROCESS).read_text())
         except (OSError, ValueError):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections import deque
 from collections.abc import AsyncIterator, Sequence
 
 from aiokafka.errors import KafkaError
@@ -23,6 +24,8 @@ class Backend:
     def __init__(self, bus: Bus, producer: Producer, views: Views, user: str, url: str) -> None:
         self.bus, self.producer, self.views = bus, producer, views
         self.user, self.url = user, url
+        # A fault is no request, so the core keeps no answer to give a second try.
+        self.faults_sent: deque[str] = deque(maxlen=4096)
         self.log_tickets: dict[str, asyncio.Future[bytes | None]] = {}
 
     @property

@@ -6,6 +6,7 @@ from starlette.responses import Response
 from gangline import __version__
 from gangline.api.backend import Backend
 from gangline.api.http import Failure, read_json, reply, request_id
+from gangline.core.queue_rows import queue_rows
 from gangline.core.rows import notices
 from gangline.formats.policy import parse_policy, policy_document
 from gangline.model.base import Refused
@@ -28,6 +29,11 @@ async def status(backend: Backend, request: Request) -> Response:
     ]
     told = [notice for state in states for notice in notices(state)]
     return reply({"version": __version__, "pools": len(states), "notices": told, "gaps": gaps})
+
+
+async def list_queues(backend: Backend, request: Request) -> Response:
+    await backend.catch_up()
+    return reply([row for state in backend.views.states for row in queue_rows(state)])
 
 
 async def confirm_outage(backend: Backend, request: Request) -> Response:

@@ -4,6 +4,7 @@ import contextlib
 import hmac
 import re
 import uuid
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -83,4 +84,5 @@ def request_id(request: Request) -> str:
     key = request.headers.get("idempotency-key") or uuid.uuid4().hex
     if not re.fullmatch(r"[\x21-\x7e]{1,100}", key):
         raise Failure(400, "Idempotency-Key: must be 1 to 100 visible ASCII characters")
-    return key
+    # With the route, so that one key used for two different requests is not taken for a retry.
+    return f"{key}/{zlib.crc32(request.scope['raw_path']):x}"

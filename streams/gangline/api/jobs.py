@@ -1,5 +1,6 @@
 """Routes for jobs."""
 
+import time
 from typing import Any
 
 import msgspec
@@ -8,18 +9,19 @@ from starlette.responses import Response
 
 from gangline.api.backend import Backend
 from gangline.api.http import Failure, count, fields_of, read_json, reply, request_id
-from gangline.core.jobs.gang import Gang
-from gangline.core.placement.explain import why_waiting
-from gangline.core.placement.schedule import plan_now
-from gangline.core.placement.waiting import demand_of
-from gangline.core.records import Job
+from gangline.core.queue_rows import why
 from gangline.core.rows import JobRow, job_rows, replica_rows
-from gangline.core.state import State
+from gangline.core.sharing.tree import admit
+from gangline.core.state import Changes, State
+from gangline.core.step import step
 from gangline.formats import fields as f
 from gangline.formats.jobs import job_document, parse_jobs
+from gangline.model.events import NodesClaimed
 from gangline.model.jobs import JobSpec
 from gangline.model.requests import CancelJob, SubmitJob
+from gangline.processors import snapshots
 from gangline.processors.views import Found, by_age
+from gangline.wire.journal import Cursor
 from gangline.wire.topics import Topic
 
 FINISHED_LISTED = 10_000
@@ -29,13 +31,17 @@ async def submit(backend: Backend, request: Request) -> Response:
     with fields_of(dict(request.query_params)) as query:
         dry_run = query.take("dry_run", f.flag, False)
     specs = parse_jobs([await read_json(request)], "request", "")
-    if dry_run or any(spec.queue != "default" for spec in specs):
-        await backend.catch_up()  # the queue may have been added a moment ago
+    if dry_run or backend.policy.queues or any(spec.queue != "default" for spec in specs):
+        await backend.catch_up()  # the queue may have been added or changed a moment ago
     pools = _pools_of(backend, specs)
-    if dry_run:
-        return reply([_trial(state, spec) for state, spec in zip(pools, specs, strict=True)])
     key = request_id(request)
     requests = [SubmitJob(f"{key}/{n}", backend.user, spec) for n, spec in enumerate(specs)]
+    if dry_run:
+        trials: dict[str, dict[str, Any]] = {}
+        for state in dict.fromkeys(pools):
+            own = [each for each, pool in zip(requests, pools, strict=True) if pool is state]
+            trials |= dict(zip((each.request for each in own), _trials(state, own), strict=True))
+        return reply([trials[each.request] for each in requests])
     answers = await backend.ask(Topic.JOBS, list(zip(pools, requests, strict=True)))
     return reply(_rows(backend, [find_job(backend, each.job or "") for each in answers]), 201)
 
@@ -55,6 +61,11 @@ async def show_job(backend: Backend, request: Request) -> Response:
     spec = job_document(job.spec) if job.spec.roles else None
     row = msgspec.structs.asdict(job_rows(state)(job))
     return reply(row | {"placement": placement, "spec": spec})
+
+
+async def explain(backend: Backend, request: Request) -> Response:
+    await backend.catch_up()
+    return reply(why(*find_job(backend, request.path_params["job"]), _now()))
 
 
 async def cancel(backend: Backend, request: Request) -> Response:
@@ -95,17 +106,37 @@ def _pools_of(backend: Backend, specs: list[JobSpec]) -> list[State]:
             problems.append(f"job {spec.name}: queue: no queue is named {spec.queue}")
         else:
             pools.append(states[pool])
+            # Now and not by the core alone, so that a file is queued whole or not at all.
+            problems += [f"job {spec.name}: {each}" for each in admit(backend.policy, spec)[1]]
     f.refuse_any(problems)
     return pools
 
 
-def _trial(state: State, spec: JobSpec) -> dict[str, Any]:
-    demand = demand_of(Job("", 0, "", spec, 0), Gang())
-    state.free.refresh()
-    plan = plan_now(state, demand)
-    nodes = list({name: None for role in plan or [] for name, _ in role})
-    return {
-        "name": spec.name,
-        "nodes": nodes,
-        "reason": None if plan else why_waiting(state, demand),
-    }
+def _trials(state: State, requests: list[SubmitJob]) -> list[dict[str, Any]]:
+    """What the core does with them, on a copy of the state."""
+    copy, _ = snapshots.unpack(snapshots.pack(state, Cursor()))
+    copy.changes = Changes()
+    events = step(copy, _now(), requests)
+    claims = {each.job: each for each in events if isinstance(each, NodesClaimed)}
+    trials, row = [], job_rows(copy)
+    for request in requests:
+        job = copy.changes.jobs[copy.answers[request.request].job or ""]
+        claim = claims.get(job.id, NodesClaimed(job.id, [], []))
+        victims = [copy.changes.jobs.get(each) or copy.jobs[each] for each in claim.victims]
+        trials.append(
+            {
+                "name": job.spec.name,
+                "state": row(job).state,
+                "reason": row(job).reason,
+                "nodes": row(job).attempts[0].nodes if job.attempts else claim.nodes,
+                "placement": replica_rows(job, 0) if job.attempts else [],
+                "preempts": [
+                    {"id": each.id, "name": each.spec.name, "user": each.user} for each in victims
+                ],
+            }
+        )
+    return trials
+
+
+def _now() -> int:
+    return time.time_ns() // 1_000_000

@@ -22,7 +22,7 @@ async def list_nodes(backend: Backend, request: Request) -> Response:
     await backend.catch_up()
     names = {name for state in backend.views.states for name in state.nodes}
     found = [_find(backend, name) for name in sorted(names, key=_natural)]
-    return reply([node_row(node, state.pool.number) for state, node in found])
+    return reply([node_row(state, node) for state, node in found])
 
 
 async def set_service(backend: Backend, request: Request) -> Response:
@@ -34,7 +34,7 @@ async def set_service(backend: Backend, request: Request) -> Response:
     state, node = _find(backend, request.path_params["node"])
     order = SetService(request_id(request), backend.user, node.name, service, reason, deadline)
     await backend.order(Topic.ADMIN, state, order)
-    return reply(node_row(node, state.pool.number))
+    return reply(node_row(state, node))
 
 
 async def reset_device(backend: Backend, request: Request) -> Response:
@@ -44,7 +44,7 @@ async def reset_device(backend: Backend, request: Request) -> Response:
     state, node = _find(backend, request.path_params["node"], device)
     order = ResetDevice(request_id(request), backend.user, node.name, device)
     await backend.order(Topic.ADMIN, state, order)
-    return reply(node_row(node, state.pool.number))
+    return reply(node_row(state, node))
 
 
 async def publish_fault(backend: Backend, request: Request) -> Response:
@@ -54,14 +54,16 @@ async def publish_fault(backend: Backend, request: Request) -> Response:
         message = body.take("message", f.text, "")[: limits.TEXT_LENGTH]
     await backend.catch_up()
     state, node = _find(backend, request.path_params["node"], device)
-    key = fault_key(device, code)
+    key, identity = fault_key(device, code), request_id(request)
+    if identity in backend.faults_sent:
+        return reply(node_row(state, node))
     before = node.faults.get(key)
     if kind is FaultKind.RECOVER and not (before and before.tally.uncleared):
         active = ", ".join(
             each.tally.label for each in node.faults.values() if each.tally.uncleared
         )
         raise Failure(409, f"{node.name} has no such fault to clear; it has {active or 'none'}")
-    event = FaultEvent(request_id(request), node.name, device, code, kind, message)
+    event = FaultEvent(identity, node.name, device, code, kind, message)
     late = "the fault was sent but has not come through; are the monitor and the decider running?"
     async with backend.patiently(504, late):
         await backend.bus.send_for_node(backend.producer, Topic.FAULTS, node.name, event)
@@ -71,7 +73,8 @@ async def publish_fault(backend: Backend, request: Request) -> Response:
             await backend.views.until(
                 lambda: key in node.faults and node.faults[key].tally.uncleared
             )
-    return reply(node_row(node, state.pool.number))
+    backend.faults_sent.append(identity)
+    return reply(node_row(state, node))
 
 
 def _find(backend: Backend, name: str, device: int | None = None) -> tuple[State, Node]:

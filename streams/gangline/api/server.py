@@ -9,7 +9,7 @@ from typing import NamedTuple, get_args
 import uvicorn
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.routing import Route, Router
+from starlette.routing import Mount, Route, Router
 from starlette.types import ASGIApp
 
 from gangline.api import cluster, jobs, logs, nodes
@@ -30,6 +30,7 @@ ROUTES: list[tuple[str, str, Handler]] = [
     ("POST", "/v1/jobs", jobs.submit),
     ("GET", "/v1/jobs", jobs.list_jobs),
     ("GET", "/v1/jobs/{job}", jobs.show_job),
+    ("GET", "/v1/jobs/{job}/why", jobs.explain),
     ("POST", "/v1/jobs/{job}/cancel", jobs.cancel),
     ("GET", "/v1/jobs/{job}/logs", logs.read_log),
     ("PUT", LOG_REPLIES + "{ticket:path}", logs.take_reply),
@@ -38,6 +39,7 @@ ROUTES: list[tuple[str, str, Handler]] = [
     ("POST", "/v1/nodes/{node}/service", nodes.set_service),
     ("POST", "/v1/nodes/{node}/faults", nodes.publish_fault),
     ("POST", "/v1/nodes/{node}/reset", nodes.reset_device),
+    ("GET", "/v1/queues", cluster.list_queues),
     ("GET", "/v1/status", cluster.status),
     ("POST", "/v1/outage/confirm", cluster.confirm_outage),
     ("GET", "/v1/policy", cluster.show_policy),
@@ -65,7 +67,13 @@ def application(backend: Backend, token: str) -> ASGIApp:
 
         return Route(path, endpoint, methods=[method])
 
-    return RequireToken(Router([route(*each) for each in ROUTES], redirect_slashes=False), token)
+    routes = [route(*each) for each in ROUTES]
+    return RequireToken(
+        Router(
+            [*routes, Mount("", refusal(404, "there is no such route"))], redirect_slashes=False
+        ),
+        token,
+    )
 
 
 class _Server(uvicorn.Server):

@@ -7,7 +7,7 @@ from gangline.model import events as e
 from gangline.model import requests as r
 from gangline.model import workload as w
 from gangline.model.faults import FaultTally
-from gangline.model.nodes import NodeReport
+from gangline.model.nodes import Device, NodeReport
 from gangline.sim.machine import SIMULATED_LABEL
 
 
@@ -73,9 +73,18 @@ class Happenings:
     def _registered(self, event: e.NodeRegistered, now: int) -> None:
         offer = event.registration
         labels = {key: value for key, value in offer.labels.items() if key != SIMULATED_LABEL}
-        model = offer.devices[0].model if offer.devices else ""
+        first = offer.devices[0] if offer.devices else Device(0)
         node = w.SimNode(
-            event.node, len(offer.devices), model, offer.cpu_milli, offer.memory_mib, labels
+            *(
+                event.node,
+                len(offer.devices),
+                first.model,
+                offer.cpu_milli,
+                offer.memory_mib,
+                labels,
+            ),
+            *(offer.resources, offer.dedicated, offer.queues, offer.production_only, first.cores),
+            offer.address,
         )
         boot, before = self._nodes.get(event.node, (event.boot_id, None))
         if boot != event.boot_id:

@@ -37,8 +37,10 @@ def job_history(steps: Iterable[Step], name_or_id: str) -> list[dict[str, Any]]:
         nodes = {each.node for each in events if isinstance(each, e.NodeEvent)}
         nodes |= {word for detail in details for word in detail.split()}
         causes = [each for each in step.inputs if _concerns(each, answered, nodes)]
-        # A placement with no input of its own was let in by whatever else the step brought.
-        placed = any(isinstance(each, e.GangPlaced) for each in events)
+        # A placement or preemption with no input of its own came of whatever else the step brought.
+        placed = any(
+            isinstance(each, e.GangPlaced | e.AttemptBlamed | e.NodesClaimed) for each in events
+        )
         entries.append(_entry(step, events, causes or (step.inputs if placed else [])))
     if not jobs:
         raise Refused(f"no job in the journal has the name or id {name_or_id}")

@@ -26,6 +26,10 @@ def event(what: e.Event) -> str:
                 + ("all replicas" if what.ranks is None else f"ranks {what.ranks}")
                 + " told to stop"
             )
+        case e.NodesClaimed(nodes=[_, *_]):
+            return (
+                f"job {what.job} preempts jobs {_some(what.victims)} to run on {_some(what.nodes)}"
+            )
         case e.BlameWindowOpened():
             return f"job {what.job}: waiting to see whether a fault explains its error"
         case e.AttemptEnded():

@@ -47,9 +47,9 @@ def state_at(steps: Iterable[Step], moment: str) -> dict[str, Any]:
             step.apply(states[step.pool])
     jobs: list[JobRow] = []
     nodes: list[NodeRow] = []
-    for pool, state in states.items():
+    for state in states.values():
         jobs += map(job_rows(state), state.changes.jobs.values() if state.changes else ())
-        nodes += [node_row(node, pool) for node in state.nodes.values()]
+        nodes += [node_row(state, node) for node in state.nodes.values()]
     return {
         "at": (parse_moment(moment, 0) if at is None else at) / 1000,
         "jobs": jobs,

@@ -103,7 +103,7 @@ def status(as_json: AsJson = False) -> None:
     if result["api"] and healthy:
         result |= home.client().status()
     show(result, as_json, _describe_status)
-    if not result["api"]:
+    if not result["api"] or any(part["state"] == "dead" for part in result["parts"]):
         raise typer.Exit(1)
 
 

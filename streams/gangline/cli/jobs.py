@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import time
 from pathlib import Path
 from typing import Annotated
@@ -51,7 +52,8 @@ def submit(
         bool, typer.Option("--wait", help="Until they end; status 1 unless all succeed.")
     ] = False,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Only show where each would go now.")
+        bool,
+        typer.Option("--dry-run", help="Only show where each would go, and whom it would preempt."),
     ] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -76,11 +78,14 @@ def run(
     command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
     name: Annotated[str | None, typer.Option(help="[default: the program's name]")] = None,
     replicas: int = 1,
-    devices: Annotated[str, typer.Option(metavar="N", help="For each replica.")] = "0",
+    devices: Annotated[
+        str, typer.Option(metavar="N", help="For each replica; 0.25 is a share.")
+    ] = "0",
     cpu: Annotated[str, typer.Option(metavar="CORES", help="For each replica.")] = "0",
     memory: Annotated[
         str, typer.Option(metavar="SIZE", help="For each replica, such as 16Gi.")
     ] = "0",
+    model: Annotated[str | None, typer.Option(help="The device model.")] = None,
     queue: str = "default",
     priority: int = 0,
     retries: int = 0,
@@ -107,6 +112,7 @@ def run(
         "devices": devices,
         "cpu": cpu,
         "memory": memory,
+        "model": model,
         "queue": queue,
         "priority": priority,
         "retries": retries,
@@ -129,9 +135,11 @@ def run(
 
 def _attend(client: Client, row: Json, as_json: bool) -> Json:
     note(summary(row))
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
     try:
         return follow_job(client, row["id"], 0, to_stderr=as_json)
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, BrokenPipeError):
         note(summary(Home().client().cancel(row["id"])))
         raise
 
@@ -177,6 +185,12 @@ def show_job(job: JobName, as_json: AsJson = False) -> None:
 
 
 @app.command()
+def why(job: JobName, as_json: AsJson = False) -> None:
+    """Say what keeps a job waiting, which nodes are ruled out, and when it should start."""
+    show(Home().client().why(job), as_json, _why_page)
+
+
+@app.command()
 def logs(
     job: JobName,
     replica: Annotated[int, typer.Option(min=0, help="Its rank.")] = 0,
@@ -215,8 +229,32 @@ def summary(row: Json) -> str:
 
 
 def _trial(trial: Json) -> str:
-    fate = trial["reason"] or f"would start now on {some(trial['nodes'], 16)}"
-    return plain(f"{trial['name']}: {fate}")
+    nodes, victims = (
+        some(trial["nodes"], 16),
+        [f"{each['id']} ({each['name']})" for each in trial["preempts"]],
+    )
+    if victims:
+        return plain(f"{trial['name']}: would preempt {some(victims, 16)} to start on {nodes}")
+    return plain(
+        f"{trial['name']}: " + (f"would start now on {nodes}" if nodes else trial["reason"])
+    )
+
+
+def _why_page(answer: Json) -> str:
+    lines = [summary(answer)]
+    lines += [
+        plain(f"{count:>8,} node{'' if count == 1 else 's'} {cause}")
+        for cause, count in answer["nodes"].items()
+    ]
+    if (start := answer["estimated_start"]) is not None:
+        ahead = f"; {plural(answer['jobs_ahead'], 'job')} ahead" if answer["jobs_ahead"] else ""
+        wait = format_span(max(start - time.time(), 0))
+        lines.append(
+            f"estimated start: {moment(start)}, in {wait}, by {answer['estimate_basis']}{ahead}"
+        )
+    elif answer["nodes"] and not answer["never"]:
+        lines.append("no estimate: it waits for a person, or for jobs whose length nothing tells")
+    return "\n".join(lines)
 
 
 def job_table(rows: list[Json], now: float | None = None) -> str:

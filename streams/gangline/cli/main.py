@@ -1,12 +1,13 @@
 """The `gangline` command. Each command imports what it needs when it runs, to start quickly."""
 
+import io
 import os
 import sys
 
 import typer
 
 from gangline import __version__
-from gangline.cli import audit, cluster, jobs, nodes, parts, simulate
+from gangline.cli import agent, audit, cluster, jobs, nodes, parts, simulate
 from gangline.cli.output import complain
 from gangline.model.base import Refused
 
@@ -18,7 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for commands in (cluster.app, jobs.app, nodes.app, simulate.app, parts.app):
+for commands in (cluster.app, jobs.app, nodes.app, simulate.app, parts.app, agent.app):
     app.add_typer(commands)
 app.add_typer(nodes.policy_app, name="policy")
 app.add_typer(parts.serve_app, name="serve")
@@ -41,6 +42,9 @@ def _options(
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app(prog_name="gangline")
     except Refused as refusal:

@@ -8,6 +8,7 @@ import typer
 from gangline.cli.output import AsJson, note, plain, show, some, table
 from gangline.client import Json
 from gangline.local.home import Home
+from gangline.model.limits import AMPLE
 from gangline.model.units import format_memory
 
 app = typer.Typer()
@@ -25,6 +26,31 @@ def nodes(as_json: AsJson = False) -> None:
     show(client.nodes(), as_json, node_table)
     for notice in client.status()["notices"]:
         note(notice)
+
+
+@app.command()
+def queues(as_json: AsJson = False) -> None:
+    """Show what each queue holds, against its guarantee and its limit."""
+    show(Home().client().queues(), as_json, _queue_table)
+
+
+def _queue_table(rows: list[Json]) -> str:
+    def amounts(quantities: Json) -> str:
+        shown = {
+            key: format_memory(n) if key == "memory" else f"{n:,}" for key, n in quantities.items()
+        }
+        return ", ".join(f"{text} {key}" for key, text in shown.items()) or "-"
+
+    def cells(row: Json) -> list[object]:
+        named = {"devices", *row["guarantee"], *row["limit"]}
+        used = {key: n for key, n in row["used"].items() if key in named}
+        return [
+            *(row["name"], row["state"], f"{row['weight']:g}", row["running"], row["waiting"]),
+            *map(amounts, (used, row["guarantee"], row["limit"])),
+        ]
+
+    headings = ["QUEUE", "STATE", "WEIGHT", "RUNNING", "WAITING", "USED", "GUARANTEE", "LIMIT"]
+    return table(headings, map(cells, rows))
 
 
 @app.command()
@@ -55,7 +81,9 @@ def cordon(node: NodeName, reason: Reason = "", as_json: AsJson = False) -> None
 @app.command()
 def uncordon(node: NodeName, as_json: AsJson = False) -> None:
     """Open a cordoned, drained or decommissioned node to work again."""
-    show(Home().client().set_service(node, "open"), as_json, _summary)
+    show(row := Home().client().set_service(node, "open"), as_json, _summary)
+    if row["state"] == "left":
+        note("Its agent is not running. Start it again; under `up`, with `down` and `up`.")
 
 
 @app.command()
@@ -126,8 +154,10 @@ def node_table(rows: list[Json]) -> str:
         return [
             *(row[key] for key in ("name", "state", "pool")),
             f"{row['free_devices']}/{row['devices']}",
-            f"{row['free_cpu']:g}/{row['cpu']:g}",
-            f"{format_memory(row['free_memory_mib'])}/{format_memory(row['memory_mib'])}",
+            "ample" if 1000 * row["cpu"] == AMPLE else f"{row['free_cpu']:g}/{row['cpu']:g}",
+            "ample"
+            if row["memory_mib"] == AMPLE
+            else "/".join(format_memory(row[key]) for key in ("free_memory_mib", "memory_mib")),
             some(row["jobs"]),
             row["reason"],
         ]

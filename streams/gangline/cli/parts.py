@@ -1,7 +1,6 @@
 """Commands that run one part of a cluster."""
 
 import os
-import shlex
 import signal
 import socket
 import sys
@@ -13,8 +12,6 @@ import typer
 
 from gangline.cli.output import AsJson, Brokers, show
 from gangline.local.home import Home, write_private
-from gangline.model import limits
-from gangline.model.base import Refused
 
 if TYPE_CHECKING:
     from gangline.wire.bus import Bus
@@ -115,74 +112,6 @@ def api(
     _serve("api", brokers, run)
 
 
-@app.command()
-def agent(
-    brokers: Brokers = None,
-    name: Annotated[str | None, typer.Option(help="[default: the host name]")] = None,
-    address: Annotated[str | None, typer.Option(help="For peers. [default: the host name]")] = None,
-    devices: Annotated[
-        int | None,
-        typer.Option(
-            min=0, max=limits.DEVICES_PER_NODE, help="Emulate this many. [default: those in /dev]"
-        ),
-    ] = None,
-    cpu: Annotated[str | None, typer.Option(metavar="CORES", help="[default: all]")] = None,
-    memory: Annotated[str | None, typer.Option(metavar="SIZE", help="[default: all]")] = None,
-    label: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Repeatable.")
-    ] = None,
-    pool: Annotated[int, typer.Option(min=0)] = 0,
-    heartbeat: Annotated[str, typer.Option(metavar="TIME", help="Time between heartbeats.")] = "5s",
-    reset_command: Annotated[
-        str, typer.Option(help="Resets the device whose index is appended.")
-    ] = "",
-) -> None:
-    """Run replicas on this host. They go on running if the agent is stopped."""
-    import msgspec
-
-    from gangline.agent import host
-    from gangline.agent.agent import Agent, AgentOptions
-    from gangline.formats import fields as f
-    from gangline.model.nodes import Registration
-    from gangline.model.units import parse_cpu, parse_duration, parse_memory
-    from gangline.model.validation import name_problems
-
-    node = name or socket.gethostname()
-    flags = f.Fields(
-        {"cpu": cpu, "memory": memory, "heartbeat": heartbeat, "reset-command": reset_command},
-        [],
-        "--",
-    )
-    offer = Registration(
-        address or socket.gethostname(),
-        flags.take("cpu", f.within(parse_cpu, 1, limits.CPU_MILLI), host.cpu_milli()),
-        flags.take("memory", f.within(parse_memory, 1, limits.MEMORY_MIB), host.memory_mib()),
-        host.find_devices() if devices is None else host.emulated_devices(devices),
-        {key: value for key, _, value in (each.partition("=") for each in label or [])},
-        pool,
-        flags.take("heartbeat", f.within(parse_duration, 100, limits.HEARTBEAT_INTERVAL_MS), 5000),
-    )
-    reset = flags.take("reset-command", lambda line: shlex.split(str(line)), [])
-    f.refuse_any(map(str, [*name_problems("--name", node), *flags.problems]))
-    try:
-        msgspec.convert(msgspec.to_builtins(offer), Registration)
-    except msgspec.ValidationError as error:
-        raise Refused(f"the monitor would refuse this node: {error}") from error
-
-    home = Home()
-    settings = home.settings(brokers, for_agent=True)
-    settings.client_options()  # a bad setting is refused now, not retried for ever
-
-    async def run() -> None:
-        options = AgentOptions(
-            node, offer, home.folder("agents", node), home.folder("secrets"), reset
-        )
-        await Agent(settings, options).run()
-
-    with home.lock(f"agent-{node}", f"an agent for {node} already runs in {home.path}"):
-        _run_until_signalled(run())
-
-
 def _serve(part: str, brokers: str | None, serve: Callable[["Bus", Path], Awaitable[None]]) -> None:
     from gangline.wire.bus import connect
 
@@ -194,10 +123,10 @@ def _serve(part: str, brokers: str | None, serve: Callable[["Bus", Path], Awaita
             await serve(bus, home.folder(part, settings.cluster))
 
     with home.lock(part, f"a {part} already runs in {home.path}; give each its own GANGLINE_HOME"):
-        _run_until_signalled(run())
+        run_until_signalled(run())
 
 
-def _run_until_signalled(work: Coroutine[Any, Any, None]) -> None:
+def run_until_signalled(work: Coroutine[Any, Any, None]) -> None:
     import asyncio
     import gc
 

@@ -100,6 +100,7 @@ def document(outcomes: list["Outcome"]) -> dict[str, Any]:
     result = {
         "jobs": first.jobs,
         "nodes": first.nodes,
+        "queues": first.queues,
         "reservations": [],
         "summary": first.summary,
         "applications": first.applications,

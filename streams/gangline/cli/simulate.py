@@ -31,6 +31,12 @@ def simulate(
         int | None, typer.Option(min=0, help="For all that is drawn at random.")
     ] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="Stop then.")] = None,
+    fill: Annotated[
+        float | None,
+        typer.Option(
+            min=0.001, max=100, help="Offer jobs for this much of the cluster, to judge packing."
+        ),
+    ] = None,
     formats: Annotated[
         list[str] | None, typer.Option("--format", metavar="NAME", help="If not recognised.")
     ] = None,
@@ -91,7 +97,9 @@ def simulate(
     failures = _failure_model(failure_rate, repair, repeat)
     results.spare_the_collector()
     workload = assemble(
-        Sources(scenario, cluster, jobs, faults, formats or [], columns, failures, seed, until_ms)
+        Sources(
+            scenario, cluster, jobs, faults, formats or [], columns, failures, seed, until_ms, fill
+        )
     )
     try:
         if out:

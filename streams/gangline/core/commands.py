@@ -116,12 +116,7 @@ class _Drafts:
         if draft.resync:
             draft.start = [each for each in node.replicas.values() if each.phase < STOPPING]
             self._stop(node.replicas.values())
-        jobs, pool = self._state.jobs, self._state.pool
-        # An abandoned replica gets no grace: it must not overwrite its successor's checkpoint.
-        stops = [
-            Stop(launch, 0 if replica.phase is ABANDONED else jobs[replica.job].spec.grace_ms)
-            for launch, replica in draft.stop.items()
-        ]
+        pool = self._state.pool
         return Command(
             node.name,
             node.boot_id,
@@ -129,22 +124,33 @@ class _Drafts:
             node.sequence + 1,
             pool.step,
             self._starts(draft.start) if draft.start else [],
-            stops,
+            [self._stop_order(replica) for replica in draft.stop.values()],
             list(draft.forget),
             draft.reset,
             draft.resync,
             draft.shut_down,
         )
 
+    def _stop_order(self, replica: Replica) -> Stop:
+        if replica.phase is ABANDONED:
+            # No grace: it must not overwrite its successor's checkpoint.
+            return Stop(replica.launch, 0, "its job has gone on without it")
+        job = self._state.jobs[replica.job]
+        return Stop(replica.launch, job.spec.grace_ms, job.reason or job.attempts[-1].detail or "")
+
     def _starts(self, replicas: list[Replica]) -> list[Start]:
-        launches: dict[tuple[str, int], list[Launch]] = defaultdict(list)
+        launches: dict[tuple[str, int, int], list[Launch]] = defaultdict(list)
         for each in replicas:
-            launches[each.job, each.role].append(Launch(each.launch, each.rank, each.devices))
+            launches[each.job, each.role, each.share].append(
+                Launch(each.launch, each.rank, each.devices)
+            )
+        jobs = self._state.jobs
         return [
-            self._start(self._state.jobs[job], role, launches[job, role]) for job, role in launches
+            self._start(jobs[job], role, share, each)
+            for (job, role, share), each in launches.items()
         ]
 
-    def _start(self, job: Job, role: int, launches: list[Launch]) -> Start:
+    def _start(self, job: Job, role: int, share: int, launches: list[Launch]) -> Start:
         spec, attempt = job.spec, job.attempts[-1]
         if job.id not in self._members:
             inline = attempt.gang_offset is None
@@ -163,4 +169,5 @@ class _Drafts:
             attempt.gang_offset,
             spec.framework,
             spec.cut_off_ms,
+            share,
         )

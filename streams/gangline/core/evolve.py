@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from gangline.core.jobs.gang import Gang
-from gangline.core.placement.free import installed_room
+from gangline.core.placement.stranding import learn
 from gangline.core.records import (
     ABANDONED,
     DONE,
@@ -15,12 +15,14 @@ from gangline.core.records import (
     STOPPING,
     Answer,
     Attempt,
+    Claim,
     Fault,
     Gap,
     Job,
     Node,
     Replica,
 )
+from gangline.core.sharing.usage import amounts_held
 from gangline.core.state import State
 from gangline.model import events as e
 from gangline.model.jobs import JobSpec, Outcome, launch_id
@@ -28,6 +30,7 @@ from gangline.model.units import HOUR
 
 ANSWER_MEMORY_MS = HOUR
 GAPS_KEPT = 8
+RUNS_REMEMBERED = 8192
 
 _Kind = TypeVar("_Kind", bound=e.Event)
 _Rule = Callable[[State, _Kind], None]
@@ -60,13 +63,27 @@ def _admit(state: State, job_id: str, user: str, spec: JobSpec) -> Job:
 
 
 def _dequeue(state: State, job: Job) -> None:
-    job.queued, job.not_before = False, None
+    job.queued, job.not_before, job.claim = False, None, None
     state.waiting.discard(job)
 
 
-def _release(state: State, gang: Gang, replica: Replica) -> None:
-    gang.remove(replica)
-    del state.edit_capacity(replica.node).replicas[replica.launch]
+def _disown(state: State, job: Job, replicas: list[Replica]) -> None:
+    gang = state.gangs[job.id]
+    for replica in replicas:
+        gang.remove(replica)
+    state.usage.change(job, amounts_held(replicas), -1, holds_any=bool(gang.ranks))
+
+
+def _release(state: State, job: Job, replicas: list[Replica]) -> None:
+    if replicas:
+        _disown(state, job, replicas)
+    for replica in replicas:
+        del state.edit_use(replica.node).replicas[replica.launch]
+
+
+def _release_ended(state: State, job: Job) -> None:
+    ranks = state.gangs[job.id].ranks
+    _release(state, job, [replica for replica in ranks.values() if replica.phase is ENDED])
 
 
 def _note_if_running(state: State, job_id: str) -> None:
@@ -80,6 +97,7 @@ def _note_if_running(state: State, job_id: str) -> None:
 @_rule
 def _job_submitted(state: State, event: e.JobSubmitted) -> None:
     state.waiting.add(_admit(state, event.job, event.user, event.spec), state.gangs[event.job])
+    state.pool.mix = learn(state.pool.arrivals, event.spec) or state.pool.mix
 
 
 @_rule
@@ -94,22 +112,45 @@ def _gang_placed(state: State, event: e.GangPlaced) -> None:
     job, gang = state.edit_job(event.job), state.gangs[event.job]
     _dequeue(state, job)
     job_id, number, ranks = job.id, len(job.attempts), gang.ranks
-    survivors = len(ranks)
+    placed = []
     for allotment in event.allotments:
-        node = state.edit_capacity(name := allotment.node)
-        role = job.spec.roles[index := allotment.role]
-        each, cpu, memory = role.devices, role.cpu_milli, role.memory_mib
-        sequence, held, first = node.sequence + 1, node.replicas, 0
+        node = state.edit_use(name := allotment.node)
+        role, share, devices = allotment.role, allotment.share, allotment.devices
+        shape = job.spec.roles[role].shape(allotment.shape)
+        extras = (shape.resources, shape.rules.locks)
+        each, first = len(devices) // len(allotment.ranks), 0
+        rest = (
+            shape.cpu_milli,
+            shape.memory_mib,
+            node.sequence + 1,
+            allotment.shape,
+            share,
+            extras if any(extras) else None,
+        )
         for rank in allotment.ranks:
-            launch, devices = (
-                launch_id(job_id, number, rank),
-                allotment.devices[first : first + each],
+            launch = launch_id(job_id, number, rank)
+            replica = Replica(
+                launch, name, job_id, rank, role, devices[first : first + each], *rest
             )
-            replica = Replica(launch, name, job_id, rank, index, devices, cpu, memory, sequence)
-            ranks[rank] = held[launch] = replica
+            ranks[rank] = node.replicas[launch] = replica
+            placed.append(replica)
             first += each
-    gang.count[SENT] += len(ranks) - survivors
+    gang.count[SENT] += len(placed)
+    state.usage.change(job, amounts_held(placed), 1, holds_any=True)
     job.attempts.append(Attempt(state.pool.time, event.port, len(ranks), event.allotments))
+
+
+@_rule
+def _nodes_claimed(state: State, event: e.NodesClaimed) -> None:
+    job = state.edit_job(event.job)
+    state.waiting.discard(job)
+    job.claim = Claim(event.nodes, event.victims, event.amounts) if event.nodes else None
+    state.waiting.add(job, state.gangs[job.id])
+
+
+@_rule
+def _wake_up_set(state: State, event: e.WakeUpSet) -> None:
+    state.pool.wake_at = event.at
 
 
 @_rule
@@ -147,19 +188,22 @@ def _attempt_ended(state: State, event: e.AttemptEnded) -> None:
     attempt = state.edit_job(event.job).attempts[-1]
     attempt.cause = event.cause
     attempt.end = state.pool.time if attempt.stopped_at is None else attempt.stopped_at
-    _release_ended(state, state.gangs[event.job])
+    _release_ended(state, state.jobs[event.job])
 
 
-def _release_ended(state: State, gang: Gang) -> None:
-    for replica in [replica for replica in gang.ranks.values() if replica.phase is ENDED]:
-        _release(state, gang, replica)
+@_rule
+def _attempt_reopened(state: State, event: e.AttemptReopened) -> None:
+    job = state.edit_job(event.job)
+    _dequeue(state, job)
+    attempt = job.attempts[-1]
+    attempt.end = attempt.stopped_at = attempt.blame_until = None
 
 
 @_rule
 def _job_requeued(state: State, event: e.JobRequeued) -> None:
     job, gang = state.edit_job(event.job), state.gangs[event.job]
     _dequeue(state, job)
-    _release_ended(state, gang)
+    _release_ended(state, job)
     job.retries_used, job.not_before = event.retries_used, event.not_before
     if event.not_before is None:
         job.queued = True
@@ -175,10 +219,15 @@ def _job_ending(state: State, event: e.JobEnding) -> None:
 
 @_rule
 def _job_ended(state: State, event: e.JobEnded) -> None:
-    state.edit_job(event.job).ended = state.pool.time
-    gang = state.gangs.pop(event.job)
-    for replica in list(gang.ranks.values()):
-        _release(state, gang, replica)
+    job, pool = state.edit_job(event.job), state.pool
+    job.ended = pool.time
+    _release(state, job, list(state.gangs[job.id].ranks.values()))
+    if job.attempts:
+        pool.runs += 1
+        pool.run_ms += sum((each.end or each.start) - each.start for each in job.attempts)
+        if pool.runs == RUNS_REMEMBERED:
+            pool.runs, pool.run_ms = pool.runs // 2, pool.run_ms // 2
+    del state.gangs[job.id]
     del state.jobs[event.job]
 
 
@@ -187,8 +236,7 @@ def _node_registered(state: State, event: e.NodeRegistered) -> None:
     if event.node not in state.nodes:
         state.nodes[event.node] = Node(event.node, event.boot_id, event.registration)
         state.by_presence[e.Presence.ALIVE].add(event.node)
-    node = state.edit_capacity(event.node)
-    state.installed.put(node.name, installed_room(event.registration))
+    node = state.edit_condition(event.node)
     node.boot_id, node.registration = event.boot_id, event.registration
 
 
@@ -199,7 +247,7 @@ def _node_heard(state: State, event: e.NodeHeard) -> None:
 
 @_rule
 def _presence_changed(state: State, event: e.PresenceChanged) -> None:
-    node = state.edit_capacity(event.node)
+    node = state.edit_condition(event.node)
     state.by_presence[node.presence].remove(node.name)
     state.by_presence[event.presence].add(node.name)
     node.presence = event.presence
@@ -207,24 +255,24 @@ def _presence_changed(state: State, event: e.PresenceChanged) -> None:
 
 @_rule
 def _health_changed(state: State, event: e.HealthChanged) -> None:
-    state.edit_capacity(event.node).unhealthy = event.unhealthy
+    state.edit_condition(event.node).unhealthy = event.unhealthy
 
 
 @_rule
 def _service_changed(state: State, event: e.ServiceChanged) -> None:
-    node = state.edit_capacity(event.node)
+    node = state.edit_condition(event.node)
     node.service, node.reason, node.evict_at = event.service, event.reason, event.evict_at
     state.timers.stale_nodes.add(node.name)
 
 
 @_rule
 def _fault_changed(state: State, event: e.FaultChanged) -> None:
-    state.edit_capacity(event.node).faults[event.tally.key] = Fault(event.tally, event.fatal)
+    state.edit_condition(event.node).faults[event.tally.key] = Fault(event.tally, event.fatal)
 
 
 @_rule
 def _fault_forgotten(state: State, event: e.FaultForgotten) -> None:
-    del state.edit_capacity(event.node).faults[event.key]
+    del state.edit_condition(event.node).faults[event.key]
 
 
 @_rule
@@ -242,7 +290,7 @@ def _replicas_seen(state: State, event: e.ReplicasSeen) -> None:
 def _replica_ended(state: State, event: e.ReplicaEnded) -> None:
     replica = state.edit_node(event.node).replicas[event.launch]
     if replica.phase is ABANDONED:
-        del state.edit_capacity(event.node).replicas[event.launch]
+        del state.edit_use(event.node).replicas[event.launch]
         return
     done = event.exit_code == 0 and replica.phase < STOPPING
     state.gangs[replica.job].move(replica, DONE if done else ENDED)
@@ -256,15 +304,16 @@ def _replicas_abandoned(state: State, event: e.ReplicasAbandoned) -> None:
     held = state.edit_node(event.node).replicas
     for launch in event.launches:
         replica = held[launch]
-        state.gangs[replica.job].remove(replica)
+        _disown(state, state.jobs[replica.job], [replica])
         state.timers.stale_jobs.add(replica.job)
         replica.phase = ABANDONED
 
 
 @_rule
 def _stray_found(state: State, event: e.StrayFound) -> None:
-    stray = Replica(event.launch, event.node, "", 0, 0, event.devices, 0, 0, 0, ABANDONED, True)
-    state.edit_capacity(event.node).replicas[event.launch] = stray
+    stray = Replica(event.launch, event.node, "", 0, 0, event.devices, 0, 0, 0)
+    stray.phase, stray.seen = ABANDONED, True
+    state.edit_use(event.node).replicas[event.launch] = stray
 
 
 @_rule
@@ -308,6 +357,7 @@ def _input_ignored(state: State, event: e.InputIgnored) -> None:
 @_rule
 def _policy_changed(state: State, event: e.PolicyChanged) -> None:
     state.pool.policy = event.policy
+    state.index_for_policy()
     state.timers.stale_jobs.update(state.jobs)
 
 

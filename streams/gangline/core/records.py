@@ -10,6 +10,7 @@ from gangline.model.jobs import Cause, JobSpec, Outcome
 from gangline.model.nodes import PROTOCOL, Registration
 from gangline.model.policy import Policy
 from gangline.model.requests import Service
+from gangline.model.shapes import WHOLE, Amounts
 
 
 class Phase(IntEnum):
@@ -40,6 +41,9 @@ class Replica(Struct, gc=False, array_like=True):
     memory_mib: int
     # The command that starts it: until the node has applied that, its absence means nothing.
     sequence: int
+    shape: int = 0
+    share: int = WHOLE
+    extras: tuple[Amounts, list[str]] | None = None  # its other resources, and its locks
     phase: Phase = SENT
     seen: bool = False
 
@@ -58,6 +62,12 @@ class Attempt(Struct, gc=False):
     end: int | None = None
 
 
+class Claim(Struct, frozen=True, gc=False):
+    nodes: list[str]
+    victims: list[str]
+    amounts: Amounts
+
+
 class Job(Struct, gc=False):
     id: str
     serial: int
@@ -68,6 +78,7 @@ class Job(Struct, gc=False):
     retries_used: int = 0
     queued: bool = True
     not_before: int | None = None
+    claim: Claim | None = None
     outcome: Outcome | None = None
     reason: str | None = None
     ended: int | None = None
@@ -127,6 +138,32 @@ class Gap(Struct, frozen=True, gc=False):
     end: int
 
 
+class Recent(Struct, frozen=True, gc=False):
+    """A queue's average holding, as of the last time that what it holds changed."""
+
+    time: int
+    amounts: dict[str, float]
+
+
+class Arrivals(Struct):
+    """Sums over the latest submissions that asked for devices."""
+
+    count: int = 0
+    next_mix: int = 1
+    devices: int = 0
+    cpu_milli: int = 0
+    memory_mib: int = 0
+    shares: dict[int, int] = {}
+
+
+class Mix(Struct, frozen=True):
+    """What packing expects to come: shares of a device with their counts, and needs beside one."""
+
+    shares: list[tuple[int, int]] = []
+    cpu_milli: float = 0.0
+    memory_mib: float = 0.0
+
+
 class Pool(Struct):
     """What belongs to no one job or node."""
 
@@ -138,3 +175,14 @@ class Pool(Struct):
     outage_since: int | None = None
     outage_ended: int = 0
     gaps: list[Gap] = []
+    wake_at: int | None = None
+    arrivals: Arrivals = field(default_factory=Arrivals)
+    mix: Mix = field(default_factory=Mix)
+    recent: dict[str, Recent] = {}
+    # Over the latest jobs that ran and ended.
+    runs: int = 0
+    run_ms: int = 0
+
+    @property
+    def mean_run_ms(self) -> int:
+        return self.run_ms // max(self.runs, 1)

@@ -1,8 +1,10 @@
 """Carry out requests, once each."""
 
+from gangline.core.health.faults import judge_faults_again
 from gangline.core.health.service import reset_device, set_service
 from gangline.core.health.silence import confirm_outage
 from gangline.core.jobs.lifecycle import end_job
+from gangline.core.sharing.tree import admit
 from gangline.core.turn import Turn
 from gangline.model import events as e
 from gangline.model import limits
@@ -31,6 +33,7 @@ def answer(turn: Turn, request: r.JobRequest | r.AdminRequest) -> None:
             refusal = confirm_outage(turn)
         case r.ApplyPolicy():
             turn.emit(e.PolicyChanged(request.policy))
+            judge_faults_again(turn)
             turn.reordered = True
     turn.emit(e.RequestAnswered(request.request, job, refusal))
 
@@ -39,8 +42,8 @@ def _submit(turn: Turn, request: r.SubmitJob) -> tuple[str, str | None]:
     pool, spec = turn.state.pool, request.spec
     job = job_id(pool.number, pool.submissions + 1)
     problems = [str(problem) for problem in spec_problems(spec)]
-    if pool.policy.pool_of(spec.queue) is None:
-        problems.append(f"queue: no queue is named {spec.queue[: limits.NAME_LENGTH]!r}")
+    if not problems:
+        spec, problems = admit(pool.policy, spec)
     if problems:
         reason = "; ".join(problems)[: 4 * limits.TEXT_LENGTH]
         turn.emit(e.JobRejected(job, request.user, spec.name[: limits.NAME_LENGTH], reason))

@@ -5,14 +5,15 @@ from functools import cache
 
 from msgspec import Struct
 
-from gangline.core.placement.explain import why_waiting
-from gangline.core.placement.free import faulty_devices, vacancy
-from gangline.core.placement.waiting import Demand
+from gangline.core.explain import why_waiting
+from gangline.core.placement.room import faulty_devices
 from gangline.core.records import ABANDONED, Job, Node
+from gangline.core.sharing.waiting import Line
 from gangline.core.state import State
 from gangline.model.events import Presence
 from gangline.model.jobs import Cause, launch_id
 from gangline.model.requests import Service
+from gangline.model.shapes import from_milli
 from gangline.model.units import format_duration, plural
 
 
@@ -34,7 +35,7 @@ class JobRow(Struct, gc=False):
     queue: str
     priority: int
     replicas: int
-    total_devices: int
+    total_devices: int | float
     retries: int
     retries_used: int
     submitted: float
@@ -65,11 +66,13 @@ class NodeRow(Struct):
     reason: str | None
     pool: int
     devices: int
-    free_devices: int
+    free_devices: int | float
     cpu: float
     free_cpu: float
     memory_mib: int
     free_memory_mib: int
+    resources: dict[str, int]
+    free_resources: dict[str, int]
     labels: dict[str, str]
     jobs: list[str]
     faults: list[FaultRow]
@@ -95,13 +98,13 @@ def job_rows(state: State) -> Callable[[Job], JobRow]:
     """A maker of rows that answers each distinct "why" once. Use it before the state changes."""
 
     @cache
-    def why(demand: Demand) -> str:
-        return why_waiting(state, demand)
+    def why(line: Line) -> str:
+        return why_waiting(state, line)
 
     def row(job: Job) -> JobRow:
         spec, reason = job.spec, job.reason
         if job.queued:
-            reason = why(state.waiting.demands[job.id])
+            reason = why(state.waiting.line_of[job.id])
         elif job.not_before is not None:
             delay = format_duration(job.not_before - (job.attempts[-1].end or 0))
             reason = f"{job.attempts[-1].detail}; backing off for {delay}"
@@ -151,17 +154,20 @@ def replica_rows(job: Job, number: int) -> list[ReplicaRow]:
     while len(rows) < size:
         for allotment in job.attempts[number].allotments:
             role = job.spec.roles[allotment.role]
+            each = len(allotment.devices) // len(allotment.ranks)
             for place, rank in enumerate(allotment.ranks):
-                devices = allotment.devices[place * role.devices : (place + 1) * role.devices]
+                devices = allotment.devices[place * each : (place + 1) * each]
                 launch = launch_id(job.id, number, rank)
                 rows.setdefault(rank, ReplicaRow(rank, launch, allotment.node, role.name, devices))
         number -= 1
     return [rows[rank] for rank in range(size)]
 
 
-def node_row(node: Node, pool: int) -> NodeRow:
-    offer, free = node.registration, vacancy(node)
-    state, reason = _node_condition(node)
+def node_row(state: State, node: Node) -> NodeRow:
+    state.capacity.refresh()
+    offer, bucket = node.registration, state.capacity.free.by_name.get(node.name)
+    free = bucket.room if bucket else None
+    condition, reason = _node_condition(node)
     faults = [
         FaultRow(each.device, each.code, fault.fatal, each.count, each.last_at / 1000, each.message)
         for fault in node.faults.values()
@@ -169,15 +175,17 @@ def node_row(node: Node, pool: int) -> NodeRow:
     ]
     return NodeRow(
         node.name,
-        state,
+        condition,
         reason,
-        pool,
+        state.pool.number,
         len(offer.devices),
-        free[0].devices if free else 0,
+        from_milli(free.devices) if free else 0,
         offer.cpu_milli / 1000,
-        free[0].cpu_milli / 1000 if free else 0,
+        free.cpu_milli / 1000 if free else 0,
         offer.memory_mib,
-        free[0].memory_mib if free else 0,
+        free.memory_mib if free else 0,
+        offer.resources,
+        dict(free.resources) if free else dict.fromkeys(offer.resources, 0),
         offer.labels,
         list({each.job: None for each in node.replicas.values() if each.phase is not ABANDONED}),
         faults,

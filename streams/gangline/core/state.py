@@ -4,9 +4,13 @@ from collections import OrderedDict
 from collections.abc import Iterable
 
 from gangline.core.jobs.gang import Gang
-from gangline.core.placement.free import FreeIndex, RoomIndex, installed_room
-from gangline.core.placement.waiting import Waiting
+from gangline.core.placement.index import Capacity, RoomIndex
+from gangline.core.placement.packer import Packer
+from gangline.core.placement.supply import Supply
 from gangline.core.records import ABANDONED, Answer, Job, Node, Pool
+from gangline.core.sharing.tree import QueueTree
+from gangline.core.sharing.usage import Usage, amounts_held
+from gangline.core.sharing.waiting import Waiting
 from gangline.core.timers import Timers
 from gangline.model.events import Presence
 
@@ -35,22 +39,51 @@ class State:
         self.changes: Changes | None = None
 
         self.gangs = {job: Gang() for job in self.jobs}
-        self.free = FreeIndex(self.nodes)
-        self.installed = RoomIndex()
-        self.waiting = Waiting()
+        self.usage = Usage(pool)
         self.timers = Timers(pool, self.jobs, self.gangs, self.nodes)
         self.by_presence: dict[Presence, set[str]] = {presence: set() for presence in Presence}
         for node in self.nodes.values():
             self.by_presence[node.presence].add(node.name)
-            self.installed.put(node.name, installed_room(node.registration))
             self.timers.stale_nodes.add(node.name)
             for replica in node.replicas.values():
                 if replica.phase is not ABANDONED:
                     self.gangs[replica.job].add(replica)
         for job in self.jobs.values():
             self.timers.stale_jobs.add(job.id)
+            if replicas := self.gangs[job.id].ranks.values():
+                self.usage.count(job, amounts_held(replicas), 1, holds_any=True)
+        self.index_for_policy()
+
+    def index_for_policy(self) -> None:
+        self.capacity = Capacity(self.nodes, self.pool.policy)
+        self.waiting = Waiting(self.pool.policy)
+        for job in self.jobs.values():
             if job.queued:
                 self.waiting.add(job, self.gangs[job.id])
+        self._packer: Packer | None = None
+        self._queues: tuple[int, QueueTree] | None = None
+
+    @property
+    def packer(self) -> Packer:
+        """Like `queues` and `supply`, it is as of the last `capacity.refresh`."""
+        packer, pool = self._packer, self.pool
+        if not (
+            packer and packer.generation == self.capacity.generation and packer.mix is pool.mix
+        ):
+            packer = self._packer = Packer(pool.policy.packing, pool.mix, self.capacity)
+        return packer
+
+    @property
+    def queues(self) -> QueueTree:
+        if not (self._queues and self._queues[0] == self.capacity.generation):
+            self._queues = (
+                self.capacity.generation,
+                QueueTree(self.pool.policy, self.capacity.totals),
+            )
+        return self._queues[1]
+
+    def supply(self, index: RoomIndex) -> Supply:
+        return Supply(self.capacity, self.packer, index)
 
     def edit_job(self, job_id: str) -> Job:
         job = self.jobs[job_id]
@@ -64,7 +97,12 @@ class State:
             self.changes.nodes.add(name)
         return self.nodes[name]
 
-    def edit_capacity(self, name: str) -> Node:
-        """As `edit_node`, for a change that may alter what the node has free."""
-        self.free.stale.add(name)
+    def edit_use(self, name: str) -> Node:
+        """As `edit_node`, for a change in what its replicas hold."""
+        self.capacity.stale_use.add(name)
+        return self.edit_node(name)
+
+    def edit_condition(self, name: str) -> Node:
+        """As `edit_node`, for a change in what it could give if it were empty."""
+        self.capacity.stale_condition.add(name)
         return self.edit_node(name)

@@ -11,8 +11,8 @@ from gangline.core.health.reports import absorb_report
 from gangline.core.health.service import pass_drain_deadline
 from gangline.core.health.silence import judge_silences, note_gap
 from gangline.core.jobs.lifecycle import settle
-from gangline.core.placement.schedule import schedule
 from gangline.core.requests import answer
+from gangline.core.schedule import schedule
 from gangline.core.state import State
 from gangline.core.timers import JOB
 from gangline.core.turn import Turn
@@ -30,7 +30,7 @@ def step(state: State, now: int, inputs: Iterable[Input]) -> list[Event]:
     number, before = pool.step, pool.time
     begin_step(state, number + 1, max(now, before))
     # From here on only this step's events make the index stale, as in a state just restored.
-    state.free.refresh()
+    state.capacity.refresh()
     turn = Turn(state)
     for message in inputs:
         if isinstance(message, NodeReport):

@@ -1,5 +1,7 @@
 """When the core must next run though no input arrives."""
 
+from collections.abc import Iterator
+
 from sortedcontainers import SortedList
 
 from gangline.core.jobs.gang import Gang
@@ -8,10 +10,16 @@ from gangline.core.records import STARTING, Job, Node, Pool
 JOB, NODE = "job", "node"
 
 
+def survivors_deadline(job: Job, gang: Gang) -> int | None:
+    """Replicas that run on between attempts are still under the time limit of the last."""
+    limit = job.spec.time_limit_ms
+    return job.attempts[-1].start + limit if gang.wanted and limit is not None else None
+
+
 def job_deadline(job: Job, gang: Gang, pool: Pool) -> int | None:
     attempt = job.open_attempt
     if attempt is None:
-        return job.not_before
+        return min(filter(None, [job.not_before, survivors_deadline(job, gang)]), default=None)
     if attempt.cause is not None:
         return None if gang.stopping else attempt.blame_until
     limit = job.spec.time_limit_ms
@@ -35,7 +43,12 @@ class Timers:
 
     def next(self) -> int | None:
         self.refresh()
-        return self._order[0][0] if self._order else None
+        first, wake = self._order[0][0] if self._order else None, self._pool.wake_at
+        return first if wake is None or (first is not None and first < wake) else wake
+
+    def soonest_jobs(self) -> Iterator[str]:
+        self.refresh()
+        return (name for _, kind, name in self._order if kind == JOB)
 
     def due(self, now: int) -> list[tuple[int, str, str]]:
         if (first := self.next()) is None or first > now:
@@ -43,13 +56,19 @@ class Timers:
         return list(self._order.irange(maximum=(now + 1, "", "")))
 
     def refresh(self) -> None:
-        while self.stale_jobs:
-            job = self._jobs.get(job_id := self.stale_jobs.pop())
-            deadline = job_deadline(job, self._gangs[job_id], self._pool) if job else None
-            self._set((JOB, job_id), deadline)
-        while self.stale_nodes:
-            name = self.stale_nodes.pop()
-            self._set((NODE, name), self._nodes[name].evict_at)
+        # New sets, since one that was once large stays slow to empty.
+        if self.stale_jobs:
+            stale, self.stale_jobs = self.stale_jobs, set()
+            for job_id in stale:
+                job = self._jobs.get(job_id)
+                self._set(
+                    (JOB, job_id),
+                    job_deadline(job, self._gangs[job_id], self._pool) if job else None,
+                )
+        if self.stale_nodes:
+            stale, self.stale_nodes = self.stale_nodes, set()
+            for name in stale:
+                self._set((NODE, name), self._nodes[name].evict_at)
 
     def _set(self, key: tuple[str, str], deadline: int | None) -> None:
         if (before := self._deadlines.get(key)) == deadline:

@@ -15,7 +15,7 @@ _MERGE = "<<"
 
 def read_documents(path: Path) -> list[Any]:
     try:
-        with path.open("rb") as file:
+        with (Path("/dev/stdin") if str(path) == "-" else path).open("rb") as file:
             data = file.read(limits.FILE_BYTES + 1)
     except OSError as error:
         raise Refused(f"{path}: {error.strerror}") from error

@@ -37,7 +37,7 @@ def items(value: object) -> list[Any]:
 
 
 def words(value: object) -> list[str]:
-    return [word(item) for item in (value if isinstance(value, list) else [value])]
+    return each(word)(value)
 
 
 def mapping(value: object) -> dict[str, Any]:
@@ -66,6 +66,39 @@ def within(parse: Callable[[object], int], least: int, most: int) -> Callable[[o
         return number
 
     return check
+
+
+def number(least: float, most: float) -> Callable[[object], float]:
+    """A percentage is a hundredth of its figure."""
+
+    def parse(value: object) -> float:
+        spelled = word(value)
+        try:
+            amount = float(spelled.removesuffix("%")) / (100 if spelled.endswith("%") else 1)
+        except ValueError:
+            raise ValueError(f"{spelled[:40]!r} is not a number") from None
+        if not least <= amount <= most:
+            raise ValueError(f"must be from {least:g} to {most:,.10g}")
+        return amount
+
+    return parse
+
+
+def each(parse: Callable[[object], T]) -> Callable[[object], list[T]]:
+    return lambda value: [parse(item) for item in (value if isinstance(value, list) else [value])]
+
+
+def each_value(parse: Callable[[object], T]) -> Callable[[object], dict[str, T]]:
+    def parse_all(value: object) -> dict[str, T]:
+        parsed = {}
+        for key, item in mapping(value).items():
+            try:
+                parsed[key] = parse(item)
+            except ValueError as error:
+                raise ValueError(f"{key[:100]}: {error}") from None
+        return parsed
+
+    return parse_all
 
 
 class Fields:

@@ -6,15 +6,19 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import asdict
+
 from gangline.formats import fields as f
 from gangline.formats.documents import read_documents
+from gangline.formats.shapes import shape_document, take_shape
+from gangline.model import limits
 from gangline.model.base import Refused
 from gangline.model.jobs import JobSpec, Program, Restart, Role
+from gangline.model.policy import SUPER_POD
+from gangline.model.shapes import Shape, Topology
 from gangline.model.units import (
     format_duration,
-    parse_cpu,
     parse_duration,
-    parse_memory,
     parse_whole,
 )
 from gangline.model.validation import spec_problems
@@ -77,6 +81,7 @@ def take_job(fields: f.Fields, program: Program) -> JobSpec:
         fields.take("stop_if_cut_off", parse_duration, None),
         fields.take("checkpoint_interval", parse_duration, None),
         fields.take("restart_cost", parse_duration, None),
+        _take_topology(fields),
     )
     # A field that could not be read has a stand-in, which is not worth a second complaint.
     unread = {problem.field.rpartition(".")[2] for problem in problems[first:]}
@@ -95,26 +100,37 @@ def _take_role(fields: f.Fields, base: Role, name: str | None = None) -> Role:
         base.program.env | fields.take("env", f.text_map, {}),
         fields.take("secrets", f.words, base.program.secrets),
     )
+    replicas, shape = fields.take("replicas", parse_whole, base.replicas), take_shape(fields, base)
+    listed = fields.take("alternatives", f.items, None)
+    alternatives = [] if listed is not None else base.alternatives
+    for index, document in enumerate((listed or [])[: limits.ALTERNATIVES + 1]):
+        inner = fields.within(f"alternatives[{index}]", document)
+        alternatives.append(take_shape(inner, shape))
+        inner.finish()
     return Role(
-        base.name if name is None else name,
-        program,
-        fields.take("replicas", parse_whole, base.replicas),
-        fields.take("devices", _devices, base.devices),
-        fields.take("cpu", parse_cpu, base.cpu_milli),
-        fields.take("memory", parse_memory, base.memory_mib),
+        base.name if name is None else name, program, replicas, alternatives, **asdict(shape)
     )
+
+
+def _take_topology(fields: f.Fields) -> Topology | None:
+    block = fields.take("sp_block", parse_whole, None)
+    given = fields.within("topology", fields.take("topology", f.mapping, {}))
+    required, preferred = (
+        given.take("required", f.word, None),
+        given.take("preferred", f.word, None),
+    )
+    given.finish()
+    if required and preferred:
+        given.complain("preferred", "cannot go with required")
+    if required is None and preferred is None and block is None:
+        return None
+    return Topology(required or preferred or SUPER_POD, preferred is None, block)
 
 
 def _resolve(base: str, workdir: str) -> str:
     if not base:
         return workdir  # through the API there is nothing for it to be relative to
     return os.path.normpath(Path(base) / os.path.expanduser(workdir))  # noqa: PTH111
-
-
-def _devices(value: object) -> int:
-    if f.word(value).startswith(("0.", ".")) and f.word(value).strip("0."):
-        raise ValueError("shares of a device are not supported; ask for a whole number")
-    return parse_whole(value)
 
 
 def _command(value: object) -> list[str]:
@@ -134,7 +150,7 @@ def _command(value: object) -> list[str]:
 
 
 def job_document(spec: JobSpec) -> dict[str, Any]:
-    """The spec as a job file would give it, with every default spelled out."""
+    """The spec as a job file would give it, with its main defaults spelled out."""
     durations = {
         "time_limit": spec.time_limit_ms,
         "grace": spec.grace_ms,
@@ -150,6 +166,7 @@ def job_document(spec: JobSpec) -> dict[str, Any]:
         "framework": spec.framework,
         **(roles["main"] if list(roles) == ["main"] else {"roles": roles}),
         "min_replicas": spec.min_replicas,
+        **_topology_document(spec.topology),
         "restart": spec.restart.value,
         "preemptible": spec.preemptible,
         "retries": spec.retries,
@@ -157,12 +174,19 @@ def job_document(spec: JobSpec) -> dict[str, Any]:
     }
 
 
+def _topology_document(topology: Topology | None) -> dict[str, Any]:
+    if topology is None:
+        return {}
+    level = {"required" if topology.required else "preferred": topology.level}
+    return {"topology": level, "sp_block": topology.block_devices}
+
+
 def _role_document(role: Role) -> dict[str, Any]:
+    alternatives = [shape_document(shape, role) for shape in role.alternatives]
     return {
         "replicas": role.replicas,
-        "devices": role.devices,
-        "cpu": role.cpu_milli / 1000 if role.cpu_milli % 1000 else role.cpu_milli // 1000,
-        "memory": f"{role.memory_mib}Mi",
+        **shape_document(role, Shape()),
+        **({"alternatives": alternatives} if alternatives else {}),
         "command": role.program.command,
         "workdir": role.program.workdir,
         "env": role.program.env,

@@ -11,6 +11,7 @@ from gangline.formats import fields as f
 from gangline.formats.documents import read_documents
 from gangline.formats.jobs import take_job
 from gangline.formats.policy import take_policy
+from gangline.formats.shapes import amounts
 from gangline.model import limits
 from gangline.model import workload as w
 from gangline.model.base import Refused
@@ -25,20 +26,6 @@ _devices = f.within(parse_whole, 0, limits.DEVICES_PER_NODE)
 _count = f.within(parse_whole, 0, MOST_NODES)
 _cpu = f.within(parse_cpu, 1, limits.CPU_MILLI)
 _memory = f.within(parse_memory, 1, limits.MEMORY_MIB)
-
-
-def number(most: float) -> Callable[[object], float]:
-    def parse(value: object) -> float:
-        text = f.word(value)
-        try:
-            amount = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-        except ValueError:
-            raise ValueError(f"{text[:40]!r} is not a number") from None
-        if not 0 <= amount <= most:
-            raise ValueError(f"must be from 0 to {most:g}")
-        return amount
-
-    return parse
 
 
 def shorthand_cluster(text: str) -> list[w.SimNode] | None:
@@ -82,9 +69,9 @@ def parse_scenario(document: object, source: str, known_nodes: list[w.SimNode]) 
 
 
 def take_failures(fields: f.Fields) -> w.FailureModel:
-    model = w.FailureModel(fields.need("rate", number(100), 0.0))
+    model = w.FailureModel(fields.need("rate", f.number(0, 100), 0.0))
     repair = fields.take("repair", f.within(duration, 1, limits.DURATION_MS), model.repair_ms)
-    model = replace(model, repair_ms=repair, repeat=fields.take("repeat", number(0.99), 0.0))
+    model = replace(model, repair_ms=repair, repeat=fields.take("repeat", f.number(0, 0.99), 0.0))
     fields.finish()
     return model
 
@@ -120,6 +107,12 @@ def _equipped(fields: f.Fields, node: w.SimNode) -> w.SimNode:
         fields.take("cpu", _cpu, node.cpu_milli),
         fields.take("memory", _memory, node.memory_mib),
         fields.take("labels", f.text_map, node.labels),
+        fields.take("resources", amounts, node.resources),
+        fields.take("dedicated", f.words, node.dedicated),
+        fields.take("queues", f.words, node.queues),
+        fields.take("production_only", f.flag, node.production_only),
+        fields.take("npu_cores", f.within(parse_whole, 0, 1000), node.npu_cores),
+        node.address,
     )
 
 
@@ -163,7 +156,9 @@ class _Events:
                 fields = event.within(kind, details)
                 happenings.append(read(at, fields))
                 fields.finish()
-        if not event.finish() and not happenings:
+        if event.take("reserve", f.mapping, None) is not None:
+            event.complain("reserve", "reservations are not supported")
+        elif not event.finish() and not happenings:
             event.complain("at", f"nothing happens then; add one of {', '.join(self._kinds)}")
         return happenings
 

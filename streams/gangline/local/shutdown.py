@@ -18,6 +18,7 @@ from gangline.local.parts import (
     supervisor_of,
 )
 
+SUPERVISED = "supervised"  # marks the folder of an agent that `up` ran
 PART_GRACE_S = 10
 REPLICA_GRACE_MS = 30_000
 
@@ -47,8 +48,7 @@ def stop_replicas(home: Home) -> None:
     """Those of the agents that `up` ran. An agent that was started by hand keeps its own."""
     from gangline.agent import node
 
-    names = {part.name.removeprefix("agent-") for part in recorded_parts(home)}
-    folders = [folder for folder in (home.path / "agents").glob("*") if folder.name in names]
+    folders = [marker.parent for marker in home.path.glob(f"agents/*/{SUPERVISED}")]
 
     async def stop_all() -> None:
         await asyncio.gather(*(node.stop_replicas(each, REPLICA_GRACE_MS) for each in folders))

@@ -15,7 +15,7 @@ from gangline.local import home as homes
 from gangline.local.home import Cluster, Home
 from gangline.local.parts import BROKER, GANGLINE, SUPERVISOR, Part, already_up, record_parts
 from gangline.local.ports import LOOPBACK, choose_port
-from gangline.local.shutdown import stop_parts, stop_replicas
+from gangline.local.shutdown import SUPERVISED, stop_parts, stop_replicas
 from gangline.model.base import Refused
 from gangline.wire import readiness
 from gangline.wire.admin import set_up
@@ -117,6 +117,7 @@ class Supervisor:
             "api", [*GANGLINE, "serve", "api", f"--port={cluster.api_port}"], cluster.settings
         )
         for name, flags in _agents(options, pools).items():
+            (home.folder("agents", name) / SUPERVISED).touch()
             command = [*GANGLINE, "agent", f"--name={name}", "--heartbeat=2s", *flags]
             self._run(f"agent-{name}", command, cluster.agent_settings)
         self._wait_until_running()

@@ -25,6 +25,7 @@ Name = Annotated[str, Meta(pattern=NAME_PATTERN, max_length=limits.NAME_LENGTH)]
 Token = Annotated[str, Meta(min_length=1, max_length=limits.NAME_LENGTH)]
 Text = Annotated[str, Meta(max_length=limits.TEXT_LENGTH)]
 Count = Annotated[int, Meta(ge=0, le=2**53)]
+Duration = Annotated[int, Meta(ge=0, le=limits.DURATION_MS)]
 DeviceIndex = Annotated[int, Meta(ge=0, lt=limits.DEVICES_PER_NODE)]
 
 

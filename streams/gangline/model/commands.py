@@ -42,6 +42,7 @@ class Start(Value, frozen=True):
     cut_off_ms: Annotated[
         int | None, "Abort the replicas after this long without reaching Kafka."
     ] = None
+    share: Annotated[int, "Thousandths of its device that each replica may use."] = 1000
 
 
 class Stop(Value, frozen=True):
@@ -49,6 +50,7 @@ class Stop(Value, frozen=True):
 
     launch: Annotated[str, "The launch id."]
     grace_ms: Annotated[int, "Time between SIGTERM and SIGKILL; 0 means SIGKILL at once."]
+    reason: Annotated[str, "Why, to tell the replica."] = ""
 
 
 class Reset(Value, frozen=True):

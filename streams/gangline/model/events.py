@@ -42,6 +42,8 @@ class Allotment(Value, frozen=True):
     role: Annotated[int, "Index into the job's roles."]
     ranks: Annotated[list[int], "One for each replica."]
     devices: Annotated[list[int], "Shared out equally among the ranks, in order."]
+    shape: Annotated[int, "0 for the role's own shape; its alternatives count from 1."] = 0
+    share: Annotated[int, "Thousandths of each device."] = 1000
 
 
 class GangPlaced(JobEvent, frozen=True):
@@ -49,6 +51,14 @@ class GangPlaced(JobEvent, frozen=True):
 
     port: Annotated[int, "The port for rank 0."]
     allotments: Annotated[list[Allotment], "Where the new replicas go."]
+
+
+class NodesClaimed(JobEvent, frozen=True):
+    """Jobs were preempted for this one, and the nodes are kept for it. With none, that is over."""
+
+    nodes: Annotated[list[str], "Their names."]
+    victims: Annotated[list[str], "The jobs whose attempts must end first."]
+    amounts: Annotated[dict[str, int], "What it is to hold, which is kept under its limits."] = {}
 
 
 class GangPublished(JobEvent, frozen=True):
@@ -80,6 +90,10 @@ class AttemptEnded(JobEvent, frozen=True):
     """The attempt's cause is final, and what its ended replicas held is free."""
 
     cause: Annotated[Cause, "Why it ended."]
+
+
+class AttemptReopened(JobEvent, frozen=True):
+    """A survivor of the last attempt was hit before the next could begin."""
 
 
 class JobRequeued(JobEvent, frozen=True):
@@ -244,6 +258,12 @@ class GapNoticed(Variant, frozen=True):
     end: Annotated[int, "When it worked again."]
 
 
+class WakeUpSet(Variant, frozen=True):
+    """Time alone may let a waiting job start, so the queue is to be looked at again."""
+
+    at: Annotated[int | None, "When; null once that has been done."]
+
+
 class CommandsIssued(Variant, frozen=True):
     """Each of these nodes got one command from this step."""
 
@@ -254,11 +274,13 @@ Event = (
     JobSubmitted
     | JobRejected
     | GangPlaced
+    | NodesClaimed
     | GangPublished
     | AttemptBlamed
     | StopOrdered
     | BlameWindowOpened
     | AttemptEnded
+    | AttemptReopened
     | JobRequeued
     | JobEnding
     | JobEnded
@@ -282,5 +304,6 @@ Event = (
     | PolicyChanged
     | OutageChanged
     | GapNoticed
+    | WakeUpSet
     | CommandsIssued
 )

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Annotated
 
 from gangline.model.base import Value
+from gangline.model.shapes import Shape, Topology, from_milli
 
 JOB_ID = re.compile(r"([1-9][0-9]{0,17})(?:p([1-9][0-9]{0,5}))?")
 
@@ -31,6 +32,7 @@ class Cause(StrEnum):
     ERROR = "error"
     FAULT = "fault"
     NODE_LOST = "node_lost"
+    PREEMPTED = "preempted"
     DRAINED = "drained"
     RESIZED = "resized"
     CANCELLED = "cancelled"
@@ -60,15 +62,19 @@ class Program(Value, frozen=True):
     secrets: Annotated[list[str], "Variables whose values the node supplies at start."] = []
 
 
-class Role(Value, frozen=True):
+class Role(Shape, frozen=True):
     """Replicas of one job that are alike."""
 
     name: Annotated[str, "Unique within the job."]
     program: Annotated[Program, "What each replica runs."]
     replicas: Annotated[int, "How many there are."] = 1
-    devices: Annotated[int, "Whole devices for each replica."] = 0
-    cpu_milli: Annotated[int, "Thousandths of a core for each replica."] = 0
-    memory_mib: Annotated[int, "Memory for each replica, in MiB."] = 0
+    alternatives: Annotated[
+        list[Shape], "Other shapes that will do, in order. All the role's replicas get the same."
+    ] = []
+
+    def shape(self, index: int) -> Shape:
+        """0 is the role's own, and the alternatives follow."""
+        return self.alternatives[index - 1] if index else self
 
 
 class JobSpec(Value, frozen=True):
@@ -77,7 +83,7 @@ class JobSpec(Value, frozen=True):
     name: Annotated[str, "For people; it may be used again by a later job."]
     roles: Annotated[list[Role], "At least one."]
     queue: Annotated[str, "The queue to wait in."] = "default"
-    priority: Annotated[int, "Larger is more urgent."] = 0
+    priority: Annotated[int, "Larger is more urgent. Below 0 is non-production."] = 0
     framework: Annotated[str | None, "`pytorch` adds its rendezvous variables."] = None
     min_replicas: Annotated[int | None, "Fewest replicas worth starting; null for all."] = None
     restart: Annotated[Restart, "What starts again after a failure."] = Restart.GANG
@@ -93,11 +99,12 @@ class JobSpec(Value, frozen=True):
         int | None, "Work between the job's own checkpoints, if known; 0 if it never loses any."
     ] = None
     restart_cost_ms: Annotated[int | None, "Time that it takes to resume, if known."] = None
+    topology: Annotated[Topology | None, "How close together its nodes must be."] = None
 
     @property
     def replicas(self) -> int:
         return sum(role.replicas for role in self.roles)
 
     @property
-    def total_devices(self) -> int:
-        return sum(role.replicas * role.devices for role in self.roles)
+    def total_devices(self) -> int | float:
+        return from_milli(sum(role.replicas * role.devices * role.share for role in self.roles))

@@ -12,6 +12,7 @@ from gangline.model.faults import FaultTally
 PROTOCOL = 1
 
 _Devices = Annotated[list[DeviceIndex], Meta(max_length=limits.DEVICES_PER_NODE)]
+_Tokens = Annotated[list[Token], Meta(max_length=limits.LABELS_PER_NODE)]
 
 
 class Device(Value, frozen=True):
@@ -19,6 +20,7 @@ class Device(Value, frozen=True):
 
     index: Annotated[DeviceIndex, "Its number on the node, as in CUDA_VISIBLE_DEVICES."]
     model: Annotated[Text, "The product, such as `h100`."] = ""
+    cores: Annotated[Count, "AI cores, for virtual NPUs; 0 to go by the product."] = 0
 
 
 class Registration(Value, frozen=True):
@@ -38,6 +40,16 @@ class Registration(Value, frozen=True):
         int, Meta(ge=100, le=limits.HEARTBEAT_INTERVAL_MS), "Longest time between heartbeats."
     ] = 5000
     protocol: Annotated[Count, "Version of the node protocol that it speaks."] = PROTOCOL
+    resources: Annotated[
+        dict[Token, Count], Meta(max_length=limits.LABELS_PER_NODE), "Other quantities, by name."
+    ] = {}
+    dedicated: Annotated[
+        _Tokens, "It takes only jobs that ask for, or tolerate, all of these."
+    ] = []
+    queues: Annotated[
+        _Tokens, "If there are any, it takes only jobs of these or their children."
+    ] = []
+    production_only: Annotated[bool, "It takes no job whose priority is below 0."] = False
 
     def __post_init__(self) -> None:
         if len({device.index for device in self.devices}) < len(self.devices):

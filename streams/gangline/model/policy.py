@@ -1,14 +1,15 @@
 """The settings that sway decisions. They change by an event, so a replay knows what held when."""
 
 import re
+from enum import StrEnum
 from typing import Annotated
 
 from msgspec import Meta, field
 
-from gangline.model import limits
-from gangline.model.base import Count, Name, Token, Value
-
-Duration = Annotated[int, Meta(ge=0, le=limits.DURATION_MS)]
+from gangline.model.base import Count, Duration, Name, Token, Value
+from gangline.model.products import SLICINGS, Product, Slicing
+from gangline.model.queues import Queue
+from gangline.model.units import DAY, MINUTE
 
 # NVIDIA's Xid catalogue says to ignore these, or to restart only the program that caused them.
 _HARMLESS_XIDS = (
@@ -16,16 +17,27 @@ _HARMLESS_XIDS = (
     *(75, 76, 77, 80, 92, 93, 94, 121, 137, 157, 160, 161),
 )
 _POOL_QUEUE = re.compile(r"pool-(\d{1,6})")
+SUPER_POD = "super-pod"
 
 
-class Queue(Value, frozen=True):
-    """A place for jobs to wait."""
+class Order(StrEnum):
+    """`balanced` holds capacity for overdue jobs; `greedy` never does; in `strict` none passes."""
 
-    pool: Annotated[Count, "The pool whose nodes run its jobs."] = 0
+    BALANCED = "balanced"
+    GREEDY = "greedy"
+    STRICT = "strict"
+
+
+class Packing(StrEnum):
+    """Which of the nodes that fit is taken."""
+
+    LEAST_STRANDED = "least_stranded"
+    BEST_FIT = "best_fit"
+    FIRST_FIT = "first_fit"
 
 
 class Policy(Value, frozen=True):
-    """Time-outs, retry delays, fault codes and queues."""
+    """Time-outs, retry delays, fault codes, scheduling and queues."""
 
     node_timeout_ms: Annotated[Duration, "Silence after which a node is lost."] = 30_000
     start_timeout_ms: Annotated[Duration, "Time that a gang may spend starting."] = 600_000
@@ -38,16 +50,48 @@ class Policy(Value, frozen=True):
     outage_nodes: Annotated[
         int, Meta(ge=1, le=2**31), "Fewest silent nodes at which the fault is presumed ours."
     ] = 10
-    backfill: Annotated[bool, "Whether jobs may start ahead of one that does not fit."] = True
     harmless_codes: Annotated[list[Token], "Fault codes that are only recorded."] = field(
         default_factory=lambda: [f"xid-{number}" for number in _HARMLESS_XIDS]
     )
+    order: Annotated[Order, "When a job may pass one that does not fit."] = Order.BALANCED
+    packing: Annotated[Packing, "How nodes are chosen."] = Packing.LEAST_STRANDED
+    hold_after_ms: Annotated[
+        Duration | None, "Wait after which a job is overdue; null to go by recent run times."
+    ] = None
+    hold_horizon_ms: Annotated[Duration, "Nodes further than this from free are not held."] = DAY
+    preemption: Annotated[bool, "Whether jobs may be preempted at all."] = True
+    min_run_time_ms: Annotated[Duration, "An attempt is not preempted before this age."] = MINUTE
+    usage_half_life_ms: Annotated[Duration, "How long fair share remembers use."] = DAY
+    levels: Annotated[list[Token], "Node labels of the network, narrowest first."] = field(
+        default_factory=lambda: ["switch", "rack", SUPER_POD]
+    )
+    spare_nodes: Annotated[Count, "Blocks go first where they leave this many nodes free."] = 2
+    products: Annotated[dict[Token, Product], "Added to the built-in ones, or in their place."] = {}
+    slicings: Annotated[list[Slicing], "Legal virtual NPUs."] = field(
+        default_factory=lambda: list(SLICINGS)
+    )
     queues: Annotated[dict[Name, Queue], "If there are any, other names are refused."] = {}
+
+    def queue_named(self, name: str) -> str | None:
+        """Its full name. The last part will do if only one queue has it."""
+        if (
+            not self.queues
+            or name in self.queues
+            or name == "default"
+            or _POOL_QUEUE.fullmatch(name)
+        ):
+            return name
+        alike = [
+            full
+            for full in self.queues
+            if f"root.{full}".endswith(f".{name}") or name == f"root.{full}"
+        ]
+        return alike[0] if len(alike) == 1 else None
 
     def pool_of(self, queue: str) -> int | None:
         """Where a queue's jobs run, or None if there is no such queue."""
-        if queue in self.queues:
-            return self.queues[queue].pool
-        if built_in := _POOL_QUEUE.fullmatch(queue):
-            return int(built_in[1])
-        return 0 if queue == "default" or not self.queues else None
+        if (name := self.queue_named(queue)) is None:
+            return None
+        if name in self.queues:
+            return self.queues[name].pool
+        return int(built_in[1]) if (built_in := _POOL_QUEUE.fullmatch(name)) else 0

@@ -3,9 +3,9 @@
 from enum import StrEnum
 from typing import Annotated
 
-from gangline.model.base import DeviceIndex, Name, Text, Token, Variant
+from gangline.model.base import DeviceIndex, Duration, Name, Text, Token, Variant
 from gangline.model.jobs import JobSpec
-from gangline.model.policy import Duration, Policy
+from gangline.model.policy import Policy
 
 
 class Request(Variant, frozen=True):

@@ -61,6 +61,24 @@ def parse_memory(value: object) -> int:
     return _whole_units(amount * size / 2**20)
 
 
+def parse_amount(value: object) -> int:
+    """Of any other resource: a count, or bytes if it has a unit such as `100Gi`. Rounded up."""
+    amount, unit = _quantity(value, "2 or 100Gi")
+    if unit == "m":
+        return _whole_units(amount / 1000)
+    if (size := _BYTE_UNITS.get(unit.lower() or "b")) is None:
+        raise ValueError(f"unknown unit {unit!r}; use Ki, Mi, Gi, Ti or K, M, G, T")
+    return _whole_units(amount * size)
+
+
+def parse_devices(value: object) -> int:
+    """Thousandths of a device, from `8`, `0.25` or `250m`."""
+    amount, unit = _quantity(value, "8 or 0.25")
+    if unit not in ("", "m"):
+        raise ValueError(f"unknown unit {unit!r}; write devices (8) or a share of one (0.25)")
+    return _whole_units(amount if unit else amount * 1000)
+
+
 def _whole_units(amount: Decimal) -> int:
     # Away from zero, so that neither a tiny nor a negative amount is read as none.
     return math.ceil(amount) if amount > 0 else math.floor(amount)

@@ -2,12 +2,12 @@
 
 from msgspec import Struct
 
+from gangline.model import limits
 from gangline.model.jobs import JobSpec, Program, Role
 from gangline.model.policy import Policy
 from gangline.model.requests import Service
 
-# A node that states no CPU or memory has so much that neither ever limits it.
-AMPLE = 2**50
+AMPLE = limits.AMPLE
 SIMULATED = Program(["simulated"])
 
 
@@ -18,6 +18,12 @@ class SimNode(Struct, frozen=True):
     cpu_milli: int = AMPLE
     memory_mib: int = AMPLE
     labels: dict[str, str] = {}
+    resources: dict[str, int] = {}
+    dedicated: list[str] = []
+    queues: list[str] = []
+    production_only: bool = False
+    npu_cores: int = 0
+    address: str = ""  # its name, unless given
 
 
 class Bug(Struct, frozen=True):
@@ -39,6 +45,7 @@ class SimJob(Struct, frozen=True):
     user: str = "default"
     bugs: tuple[Bug, ...] = ()
     cancelled_at_ms: int | None = None
+    impatient: bool = False  # withdrawn unless it starts at once
 
 
 class Task(Struct, frozen=True):
@@ -166,5 +173,7 @@ def gang_spec(
     time_limit_ms: int | None = None,
 ) -> JobSpec:
     """The spec of a simulated job whose replicas are all alike."""
-    role = Role("main", SIMULATED, replicas, devices, cpu_milli, memory_mib)
+    role = Role(
+        "main", SIMULATED, replicas, devices=devices, cpu_milli=cpu_milli, memory_mib=memory_mib
+    )
     return JobSpec(name, [role], queue, priority, time_limit_ms=time_limit_ms)

@@ -6,12 +6,16 @@ says goes through an idempotent producer of our own.
 
 import asyncio
 import logging
+import os
+import shutil
+import sys
 import uuid
 from pathlib import Path
 from typing import Any
 
 import faust
 import msgspec
+from faust.exceptions import ConsistencyError
 
 from gangline.model.faults import FaultEvent
 from gangline.model.housekeeping import DeadLetter
@@ -69,7 +73,7 @@ class Monitor:
             await self._app.start()
             while not self._failure.done():
                 if self._app.crashed or self._app.should_stop:
-                    raise RuntimeError("Faust stopped") from self._app.crash_reason
+                    raise self._app.crash_reason or RuntimeError("Faust stopped")
                 await self._tick()
                 await asyncio.wait([self._failure], timeout=TICK_MS / 1000)
             await self._failure
@@ -220,4 +224,10 @@ def _application(bus: Bus, folder: Path) -> Any:
 
 async def serve(bus: Bus, folder: Path) -> None:
     async with bus.producer() as producer:
-        await Monitor(bus, producer, folder).run()
+        try:
+            await Monitor(bus, producer, folder).run()
+        except ConsistencyError:
+            # As after Kafka was restored from a backup. Faust cannot start twice in one process.
+            log.warning("the local table is ahead of Kafka; starting again without it")
+            shutil.rmtree(folder)
+            os.execv(sys.executable, sys.orig_argv)

@@ -5,13 +5,14 @@ from typing import NamedTuple
 from gangline.core.records import Job
 from gangline.core.state import Changes, State
 from gangline.model.events import Event, NodeRegistered
+from gangline.model.shapes import CPU, DEVICES, MEMORY, WHOLE
 from gangline.model.workload import AMPLE
 
 MOST_POINTS = 2000
 
 
 class Amount(NamedTuple):
-    devices: int = 0
+    devices: int = 0  # in thousandths
     cpu_milli: int = 0
     memory_mib: int = 0
     replicas: int = 0
@@ -27,7 +28,7 @@ class Point(NamedTuple):
 
 
 class Accounts:
-    """The unit is the device or, on a cluster that has none, the thousandth of a core."""
+    """The unit is the thousandth of a device or, on a cluster that has none, of a core."""
 
     def __init__(self, state: State, origin: int = 0) -> None:
         self.state, self.origin = state, origin
@@ -67,7 +68,7 @@ class Accounts:
             if job.ended is not None:
                 ended.append(job)
                 self._last_end, self._totals_at_last_end = now, self._totals
-        self._waiting = len(state.waiting.demands)
+        self._waiting = len(state.waiting.line_of)
         return ended
 
     def close(self, end: int | None) -> list[Point]:
@@ -115,19 +116,14 @@ class Accounts:
         stated = (
             0 if amount == AMPLE else amount for amount in (offer.cpu_milli, offer.memory_mib)
         )
-        amount = Amount(len(offer.devices), *stated)
+        amount = Amount(WHOLE * len(offer.devices), *stated)
         self.installed = _changed(self.installed, self._offers.get(name, _NOTHING), amount)
         self._offers[name] = amount
 
     def _holding(self, job: Job) -> Amount:
-        if not (gang := self.state.gangs.get(job.id)) or not gang.ranks:
+        if (held := self.state.usage.jobs.get(job.id)) is None:
             return _NOTHING
-        devices = cpu = memory = 0
-        for replica in gang.ranks.values():
-            devices += len(replica.devices)
-            cpu += replica.cpu_milli
-            memory += replica.memory_mib
-        return Amount(devices, cpu, memory, len(gang.ranks))
+        return Amount(held[DEVICES], held[CPU], held[MEMORY], len(self.state.gangs[job.id].ranks))
 
     def _hold(self, job: Job, now: int, amount: Amount, *, force: bool = False) -> None:
         since, before = self._holdings.get(job.id, (now, _NOTHING))

@@ -43,4 +43,4 @@ def _horizon(workload: w.Workload) -> int:
     lengths = [job.runs_for_ms or 0 for job in jobs] + [task.runs_for_ms for task in tasks]
     work = sum((job.runs_for_ms or 0) * job.spec.total_devices for job in jobs)
     devices = sum(node.devices for node in workload.nodes)
-    return last_arrival + 4 * max(lengths, default=0) + 2 * work // max(devices, 1) + DAY
+    return last_arrival + 4 * max(lengths, default=0) + int(2 * work // max(devices, 1)) + DAY

@@ -24,6 +24,7 @@ _LINES: list[tuple[str, str, Callable[[Any], str]]] = [
     ("device hours lost", "device_hours_lost", _count),
     ("mean wait", "mean_wait_s", format_span),
     ("99th percentile wait", "p99_wait_s", format_span),
+    ("the same, for 32 devices or more", "p99_big_wait_s", format_span),
     ("mean completion time", "mean_completion_s", format_span),
     ("duration", "duration_s", format_span),
     ("violations", "violations", _count),

@@ -10,6 +10,7 @@ from gangline.formats.traces import FORMATS, TraceOptions, read_trace, recognise
 from gangline.model import workload as w
 from gangline.model.base import Refused
 from gangline.sim.failures import draw_faults
+from gangline.sim.fill import fill
 
 _NODE_FORMATS, _FAULT_FORMATS = ("sls-nodes", "openb-nodes"), ("infinitehbd",)
 _SCENARIO_SUFFIXES = (".yaml", ".yml", ".json", "")
@@ -26,6 +27,7 @@ class Sources:
     failures: w.FailureModel | None = None
     seed: int | None = None
     until_ms: int | None = None
+    fill: float | None = None
 
 
 def read_cluster(cluster: str, formats: list[str]) -> list[w.SimNode]:
@@ -61,6 +63,8 @@ def assemble(sources: Sources) -> w.Workload:
         raise Refused(
             "there are no nodes: give a scenario that has some, or --cluster, such as 80x8"
         )
+    if sources.fill is not None:
+        workload = fill(workload, sources.fill, sources.seed or 0)
     if sources.until_ms is not None:
         workload.until_ms = sources.until_ms
     if model := sources.failures or workload.failures:

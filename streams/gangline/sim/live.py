@@ -10,7 +10,7 @@ from heapq import heappush, heapreplace
 
 from msgspec.structs import replace
 
-from gangline.agent.host import EMULATED
+from gangline.agent.host import EMULATED_LABEL
 from gangline.core.records import Pool
 from gangline.core.state import State
 from gangline.model import workload as w
@@ -95,8 +95,10 @@ class LiveRun:
     def _refuse_real_devices(self) -> None:
         for node in self._state.nodes.values():
             offer = node.registration
-            real = any(device.model != EMULATED for device in offer.devices)
-            if real and SIMULATED_LABEL not in offer.labels and node.presence is not Presence.LEFT:
+            real = offer.devices and offer.labels.keys().isdisjoint(
+                [EMULATED_LABEL, SIMULATED_LABEL]
+            )
+            if real and node.presence is not Presence.LEFT:
                 raise Refused(
                     f"pool {self._pool} has real devices, on {node.name}, and real jobs would be"
                     " placed on simulated nodes; use a pool or a cluster of their own"

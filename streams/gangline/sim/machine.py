@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 
+from gangline.agent.keeper import CUT_OFF
 from gangline.agent.ledger import STARTING, Held, Ledger
 from gangline.model.commands import Command, Start
 from gangline.model.faults import FaultEvent, FaultKind, fault_key
 from gangline.model.nodes import Device, Heartbeat, Registration
 from gangline.model.policy import Policy
+from gangline.model.shapes import WHOLE
 from gangline.model.workload import Fault, SimNode
 from gangline.sim.agenda import MACHINES, REPORTS, Agenda
 from gangline.sim.runs import COULD_NOT_START, ERROR, KILLED, TERMINATED, Process, Run
@@ -49,16 +51,18 @@ class Machine:
         return not (self._cuts or self._power_cuts)
 
     def equip(self, node: SimNode) -> None:
-        devices = [Device(index, node.model) for index in range(node.devices)]
-        labels = node.labels | {SIMULATED_LABEL: "true"}
         self._offer = Registration(
-            node.name,
+            node.address or node.name,
             node.cpu_milli,
             node.memory_mib,
-            devices,
-            labels,
+            [Device(index, node.model, node.npu_cores) for index in range(node.devices)],
+            node.labels | {SIMULATED_LABEL: "true"},
             self._site.pool,
             HEARTBEAT_MS,
+            resources=node.resources,
+            dedicated=node.dedicated,
+            queues=node.queues,
+            production_only=node.production_only,
         )
         self._site.changed[self.name] = self
 
@@ -147,11 +151,12 @@ class Machine:
         if run.job.fails_to_start:
             held.ended(COULD_NOT_START, "its node refused to start it")
             return
-        devices = set(held.launch.devices)
-        for other in self._processes.values():
-            if not devices.isdisjoint(other.held.launch.devices):
-                both = f"{held.launch.id} and {other.held.launch.id}"
-                what = f"{both} ran on one device of {self.name}"
+        for device in held.launch.devices:
+            others = [
+                each.held for each in self._processes.values() if device in each.held.launch.devices
+            ]
+            if others and sum(each.start.share for each in [held, *others]) > WHOLE:
+                what = f"{held.launch.id} ran on a device of {self.name} that had no room for it"
                 self._site.collisions.append((self._site.agenda.now, what))
         process = self._processes[held.launch.id] = Process(run, held, self._exited)
         held.started()
@@ -172,5 +177,9 @@ class Machine:
 
     def _notice_cut(self) -> None:
         if self._cuts and not self._power_cuts:
-            self.ledger.cut_off_for(self._site.agenda.now - self._cut_since)
+            for held in self.ledger.held.values():
+                if (
+                    lease := held.start.cut_off_ms
+                ) and self._site.agenda.now - self._cut_since >= lease:
+                    held.abort(CUT_OFF)
             self._reconcile()

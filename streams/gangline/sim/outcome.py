@@ -8,13 +8,17 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from gangline.core.queue_rows import QueueRow, queue_rows
 from gangline.core.records import Job
 from gangline.core.rows import JobRow, NodeRow, job_rows, node_row
 from gangline.model.jobs import Outcome as JobOutcome
+from gangline.model.shapes import WHOLE
 from gangline.model.units import HOUR
 from gangline.sim.accounts import Accounts, Point
 from gangline.sim.applications import ApplicationRow
 from gangline.sim.checker import Violation
+
+BIG = 32  # devices
 
 
 class SimJobRow(JobRow):
@@ -42,6 +46,7 @@ class Outcome(Struct):
     violations: list[Violation]
     applications: list[ApplicationRow] = []
     notes: list[str] = []
+    queues: list[QueueRow] = []
     deciding_s: float = 0.0
 
 
@@ -64,9 +69,7 @@ def conclude(
     make_row, rows, useful = job_rows(state), [], 0
     for job in sorted(accounts.jobs.values(), key=lambda job: job.serial):
         work = useful_ms.get(job.id, 0)
-        size = sum(
-            role.replicas * (role.cpu_milli if unit else role.devices) for role in job.spec.roles
-        )
+        size = _size(job, unit)
         # A replica that is cut off may work on after its job has given up its devices.
         useful += min(work * size, accounts.held_ms.get(job.id, (0, 0))[unit])
         wall = (accounts.origin + duration if job.ended is None else job.ended) - job.submitted
@@ -84,14 +87,32 @@ def conclude(
         "resource": "cpu" if unit else "devices",
         "duration_s": duration / 1000,
         "mean_job_goodput": _mean([row.goodput for row in rows if row.goodput is not None]),
-        **{key: round(ms / HOUR, 3) for key, ms in hours.items()},
+        **{key: round(ms / HOUR / WHOLE, 3) for key, ms in hours.items()},
         "states": dict(sorted(Counter(row.state for row in rows).items())),
         "restarts": dict(sorted(restarts.items(), key=str)),
+        "p99_big_wait_s": percentile(
+            first_waits(row for row in rows if row.total_devices >= BIG), 0.99
+        ),
         "by_size": {_size_label(key): waits for key, waits in _grouped(rows, _size_class)},
         "by_queue": dict(_grouped(rows, lambda row: row.queue)),
     }
-    nodes = [node_row(node, state.pool.number) for node in state.nodes.values()]
-    return Outcome(label, rows, nodes, summary, course, violations)
+    nodes = [node_row(state, node) for node in state.nodes.values()]
+    return Outcome(label, rows, nodes, summary, course, violations, queues=queue_rows(state))
+
+
+def _size(job: Job, unit: int) -> int:
+    """In the shapes that it last ran in."""
+    last = {each.role: each for attempt in job.attempts for each in attempt.allotments}
+    roles = job.spec.roles
+    return sum(
+        roles[role].replicas
+        * (
+            roles[role].shape(each.shape).cpu_milli
+            if unit
+            else len(each.devices) // len(each.ranks) * each.share
+        )
+        for role, each in last.items()
+    )
 
 
 def first_waits(rows: Iterable[JobRow]) -> list[float]:
@@ -122,7 +143,7 @@ _SIZES = (0, 1, 2, 8, 9, 32, 128, 1024)
 
 
 def _size_class(row: JobRow) -> int:
-    return sum(row.total_devices >= size for size in _SIZES) - 1
+    return sum(math.ceil(row.total_devices) >= size for size in _SIZES) - 1
 
 
 def _size_label(index: int) -> str:

@@ -50,6 +50,7 @@ class Run:
             self._pause()
             if self.job.spec.restart is Restart.GANG:
                 self._up.clear()
+            self._up = {rank: each for rank, each in self._up.items() if rank < start.replicas}
         if start.attempt == self._attempt or self.job.spec.restart is Restart.REPLICA:
             self._up[process.held.launch.rank] = process
             if len(self._up) + self.elsewhere == start.replicas:

@@ -51,6 +51,8 @@ class Witness:
 class Simulation:
     def __init__(self, workload: w.Workload, costs: Costs) -> None:
         self._until = workload.until_ms
+        # When a cluster is being filled, what counts is how full it ends up.
+        self._fills = bool(workload.jobs) and all(job.impatient for job in workload.jobs)
         self.world = World(Stage(costs))
         self.witness = Witness(self.world.stage, workload, self.world.state, Checker())
         self.world.observers.append(self._observe)
@@ -64,5 +66,8 @@ class Simulation:
             self.witness.checker.at_rest(lambda job: runs[job].job.runs_for_ms is None)
         still_going = self._until is not None or world.state.jobs or not self.witness.accounts.jobs
         outcome = self.witness.outcome(label, world.now if still_going else None)
+        if self._fills:
+            held, installed = self.witness.accounts.held, self.witness.accounts.installed
+            outcome.summary["allocation"] = round(held.devices / max(installed.devices, 1), 6)
         outcome.summary["steps"], outcome.deciding_s = world.steps, world.deciding_s
         return outcome

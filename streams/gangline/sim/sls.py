@@ -67,10 +67,10 @@ class Track:
             "running.containers": held.replicas,
             "cluster.allocated.memory": held.memory_mib,
             "cluster.allocated.vcores": held.cpu_milli / 1000,
-            "cluster.allocated.devices": held.devices,
+            "cluster.allocated.devices": held.devices / 1000,
             "cluster.available.memory": max(installed.memory_mib - held.memory_mib, 0),
             "cluster.available.vcores": max(installed.cpu_milli - held.cpu_milli, 0) / 1000,
-            "cluster.available.devices": max(installed.devices - held.devices, 0),
+            "cluster.available.devices": max(installed.devices - held.devices, 0) / 1000,
         }
         for queue, amount in accounts.by_queue.items():
             sample[f"queue.{queue}.allocated.memory"] = amount.memory_mib

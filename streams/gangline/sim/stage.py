@@ -38,6 +38,7 @@ class Stage:
         self.runs: dict[str, Run] = {}  # by job id
         self.notes: list[str] = []
         self._costs = costs
+        self._impatient: dict[str, Run] = {}
         self._asked: dict[str, Run] = {}  # by request id
         self._latest: dict[str, Run] = {}  # of the active jobs, by name
         self.ended: dict[str, Run] = {}  # in the latest step
@@ -88,8 +89,12 @@ class Stage:
         for event in events:
             if type(event) is e.RequestAnswered:
                 self._answered(event)
+            elif type(event) is e.GangPlaced:
+                self._impatient.pop(event.job, None)
             elif type(event) is e.JobEnded and (run := self.runs.pop(event.job, None)):
                 self._end(event.job, run)
+        while self._impatient:
+            self.cancel(self._impatient.popitem()[1])
 
     def _answered(self, answer: e.RequestAnswered) -> None:
         if answer.job and (run := self._asked.pop(answer.request, None)):
@@ -100,6 +105,8 @@ class Stage:
             self.runs[answer.job] = self._latest[run.job.spec.name] = run
             if run.unwanted:
                 self.cancel(run)
+            elif run.job.impatient:
+                self._impatient[answer.job] = run
         elif answer.refusal and not answer.job and answer.request.startswith(self.site.tag):
             self._note(f"a request was refused: {answer.refusal}")
 

@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
-from aiokafka.errors import KafkaConnectionError, KafkaError
+from aiokafka.errors import KafkaConnectionError
 from msgspec import Struct
 
 from gangline.model.base import Refused
@@ -41,8 +41,11 @@ async def started(client: Any, settings: Settings) -> AsyncIterator[Any]:
             ) from error
         yield client
     finally:
-        with contextlib.suppress(TimeoutError, KafkaError):
-            await asyncio.wait_for(stop(), 2)
+        # In a task of its own, since aiokafka lets a CancelledError escape while it is retrying.
+        stopping = asyncio.create_task(stop())
+        stopping.add_done_callback(lambda task: task.cancelled() or task.exception())
+        await asyncio.wait([stopping], timeout=2)
+        stopping.cancel()
 
 
 class Unreachable(Refused):

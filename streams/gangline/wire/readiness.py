@@ -7,5 +7,5 @@ VARIABLE = "GANGLINE_READY_FILE"
 
 
 def announce_ready() -> None:
-    if path := os.environ.pop(VARIABLE, None):
+    if (path := os.environ.get(VARIABLE)) and not Path(path).exists():
         Path(path).touch()

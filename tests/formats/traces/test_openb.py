@@ -24,8 +24,8 @@ def test_pods_stay_whole_and_take_whole_devices(read, shapes):
         (7000, 2000, [(1, 1, 1000, 512)]),
         (8000, None, [(1, 0, 500, 0)]),
     ]
-    assert "pods whose share of a device is rounded up to a whole one: 1" in workload.notes
-    assert "pods whose gpu_spec is ignored: 1" in workload.notes
+    roles = [job.spec.roles[0] for job in workload.jobs]
+    assert sum(role.share < 1000 for role in roles) == sum(bool(role.models) for role in roles) == 1
 
 
 def test_pods_without_times_arrive_at_once_and_stay(read):

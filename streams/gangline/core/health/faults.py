@@ -22,6 +22,21 @@ def absorb_faults(turn: Turn, node: Node, tallies: list[FaultTally]) -> None:
             _strike_holders(turn, node, tally)
 
 
+def judge_faults_again(turn: Turn) -> None:
+    """After a change of policy."""
+    harmless = turn.state.pool.policy.harmless_codes
+    for name in sorted(turn.state.nodes):
+        node = turn.state.nodes[name]
+        for fault in list(node.faults.values()):
+            tally = fault.tally
+            # An event that was harmless when it happened is over, and does not turn fatal now.
+            if fault.blocks and tally.code in harmless:
+                turn.emit(FaultChanged(name, tally, False))
+            elif tally.ongoing and not fault.fatal and tally.code not in harmless:
+                turn.emit(FaultChanged(name, tally, True))
+                _strike_holders(turn, node, tally)
+
+
 def _strike_holders(turn: Turn, node: Node, tally: FaultTally) -> None:
     whole = tally.device is None
     holders = [each for each in node.replicas.values() if whole or tally.device in each.devices]

@@ -1,6 +1,7 @@
 """From a placed gang to the job's end: blame, stop, wait, then retry or finish."""
 
 from gangline.core.records import DONE, STARTING, STOPPING, Attempt, Job, Replica
+from gangline.core.timers import survivors_deadline
 from gangline.core.turn import Turn
 from gangline.model import events as e
 from gangline.model.jobs import Cause, Outcome, Restart
@@ -18,13 +19,29 @@ def interrupt(turn: Turn, replica: Replica, cause: Cause, detail: str) -> None:
         if attempt.cause is None or (attempt.cause is Cause.ERROR and cause in _EXCUSES):
             turn.emit(e.AttemptBlamed(job.id, cause, detail))
     elif job.outcome is None:
-        # A survivor was hit between attempts, so what the job waits for has changed.
-        turn.emit(e.StopOrdered(job.id, []))
+        # A survivor was hit between attempts. Its trouble is judged like any other.
+        turn.emit(e.AttemptReopened(job.id))
+        turn.emit(e.AttemptBlamed(job.id, cause, detail))
     if job.spec.restart is Restart.GANG:
         if gang.wanted or gang.count[DONE]:
             turn.emit(e.StopOrdered(job.id, None))
     elif replica.phase < STOPPING:
         turn.emit(e.StopOrdered(job.id, [replica.rank]))
+
+
+def preempt(turn: Turn, job: Job, by: Job, *, reclaimed: bool) -> None:
+    spec = by.spec
+    why = (
+        f"within the guarantee of queue {spec.queue}"
+        if reclaimed
+        else f"of priority {spec.priority}"
+    )
+    turn.emit(
+        e.AttemptBlamed(
+            job.id, Cause.PREEMPTED, f"preempted by job {by.id} ({spec.name}), which is {why}"
+        )
+    )
+    turn.emit(e.StopOrdered(job.id, None))
 
 
 def end_job(turn: Turn, job: Job, outcome: Outcome, cause: Cause, reason: str) -> None:
@@ -41,6 +58,8 @@ def settle(turn: Turn, job: Job) -> None:
     gang = turn.state.gangs[job.id]
     if (attempt := job.open_attempt) and attempt.cause is None:
         _watch(turn, job, attempt)
+    elif not attempt and (deadline := survivors_deadline(job, gang)) and deadline <= turn.now:
+        _end_for_time(turn, job)
     if gang.stopping:
         return
     if attempt := job.open_attempt:
@@ -63,13 +82,17 @@ def _watch(turn: Turn, job: Job, attempt: Attempt) -> None:
         turn.emit(e.AttemptEnded(job.id, Cause.FINISHED))
         turn.emit(e.JobEnding(job.id, Outcome.SUCCEEDED, None))
     elif limit is not None and age >= limit:
-        reason = f"reached its time limit of {format_duration(limit)}"
-        end_job(turn, job, Outcome.FAILED, Cause.TIME_LIMIT, reason)
+        _end_for_time(turn, job)
     elif gang.count[STARTING] and age >= timeout:
         for replica in gang.in_order():
             if replica.phase is STARTING:
                 late = f"did not start within {format_duration(timeout)}"
                 interrupt(turn, replica, Cause.ERROR, f"{describe(replica)} {late}")
+
+
+def _end_for_time(turn: Turn, job: Job) -> None:
+    reason = f"reached its time limit of {format_duration(job.spec.time_limit_ms or 0)}"
+    end_job(turn, job, Outcome.FAILED, Cause.TIME_LIMIT, reason)
 
 
 def _blame_may_change(turn: Turn, job: Job, attempt: Attempt) -> bool:

@@ -1,1 +1,1 @@
-"""Which job starts next, and where."""
+"""Where a gang can go, and where it should."""

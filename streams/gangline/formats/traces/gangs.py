@@ -26,6 +26,8 @@ class Size(NamedTuple):
     cpu_milli: int = 0
     memory_mib: int = 0
     nodes: int = 0
+    share: int = 1000  # thousandths of its one device
+    models: tuple[str, ...] = ()
 
 
 class JobRow(Struct, gc=False):
@@ -159,10 +161,22 @@ def _split(size: Size, options: TraceOptions) -> list[Role]:
     memory_mib = size.memory_mib // replicas
 
     def role(name: str, count: int, share: int) -> Role:
-        if size.devices:
-            return Role(name, SIMULATED, count, share, size.cpu_milli // replicas, memory_mib)
-        cpu_milli = share * 1000 + size.cpu_milli % 1000 // replicas
-        return Role(name, SIMULATED, count, 0, cpu_milli, memory_mib)
+        cpu_milli = (
+            size.cpu_milli // replicas
+            if size.devices
+            else share * 1000 + size.cpu_milli % 1000 // replicas
+        )
+        devices = share if size.devices else 0
+        return Role(
+            name,
+            SIMULATED,
+            count,
+            devices=devices,
+            share=size.share,
+            cpu_milli=cpu_milli,
+            memory_mib=memory_mib,
+            models=list(size.models),
+        )
 
     if not larger:
         return [role("main", replicas, each)]

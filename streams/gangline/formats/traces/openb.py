@@ -10,6 +10,7 @@ from gangline.formats.traces.tables.numbers import parse_count
 from gangline.formats.traces.tables.table import Table, Wanted, locate, read_table
 from gangline.formats.traces.tables.times import moments, spans
 from gangline.model import limits
+from gangline.model.shapes import WHOLE
 from gangline.model.units import SECOND
 from gangline.model.workload import SimNode, Workload
 
@@ -56,22 +57,34 @@ def read_nodes(source: Source, options: TraceOptions) -> Workload:
 
 def read_pods(source: Source, options: TraceOptions) -> Workload:
     table = _table(source, _POD_NEEDS)
-    sizes = map(
-        Size, _whole_devices(table), _counts(table, "cpu_milli"), _counts(table, "memory_mib")
-    )
+    sizes = _sizes(table)
     rows = map(JobRow, table.lines, table.texts("name"), *_arrivals_and_run_times(table), sizes)
     # A pod is never split, however small the cluster's nodes are.
     return Workload(jobs=gangs(source, rows, TraceOptions(node_devices=limits.DEVICES_PER_NODE)))
 
 
-def _whole_devices(table: Table) -> list[int]:
-    """The core knows neither shares of a device nor its model. This is where both are dropped."""
-    devices = _counts(table, "num_gpu", most=limits.DEVICES_PER_NODE)
-    shares = zip(devices, table.numbers("gpu_milli", parse_count), strict=True)
-    rounded = sum(count > 0 and share is not None and share < 1000 for count, share in shares)
-    table.source.count("pods whose share of a device is rounded up to a whole one", rounded)
-    table.source.count("pods whose gpu_spec is ignored", sum(map(bool, table.texts("gpu_spec"))))
-    return devices
+def _sizes(table: Table) -> list[Size]:
+    sizes = []
+    for line, devices, share, models, cpu_milli, memory_mib in zip(
+        table.lines,
+        _counts(table, "num_gpu", most=limits.DEVICES_PER_NODE),
+        table.numbers("gpu_milli", parse_count),
+        table.texts("gpu_spec"),
+        _counts(table, "cpu_milli"),
+        _counts(table, "memory_mib"),
+        strict=True,
+    ):
+        if not devices or share is None:
+            share = WHOLE
+        elif not 0 < share <= WHOLE or (devices > 1 and share < WHOLE):
+            cause = "must be 1000, or for a pod with one card from 1 to 1000"
+            table.source.problem(cause, line, table.name_of("gpu_milli"))
+        allowed = tuple(sorted({model.strip() for model in models.split("|")} - {""}))
+        sizes.append(
+            Size(devices, cpu_milli, memory_mib, share=share, models=allowed if devices else ())
+        )
+    table.source.stop_if_problems()
+    return sizes
 
 
 def _arrivals_and_run_times(table: Table) -> tuple[list[int | None], list[int | None]]:

@@ -1,0 +1,172 @@
+"""Why a job waits, worked out from a copy of the state when someone asks."""
+
+from collections import Counter
+
+from gangline.core.placement.demand import Demand, Need
+from gangline.core.placement.index import Bucket, RoomIndex, objections
+from gangline.core.placement.packer import kind_objection
+from gangline.core.placement.plan import plan_gang
+from gangline.core.placement.rings import is_legal
+from gangline.core.placement.room import Room
+from gangline.core.placement.supply import Supply
+from gangline.core.records import Node
+from gangline.core.schedule import claimed_nodes
+from gangline.core.sharing.preemption import Search
+from gangline.core.sharing.quotas import exceeded, held, promised
+from gangline.core.sharing.victims import Claims
+from gangline.core.sharing.waiting import Line
+from gangline.core.state import State
+from gangline.model.shapes import CPU, DEVICES, MEMORY, WHOLE, from_milli
+from gangline.model.units import format_memory, plural
+
+FITS = "with room"
+
+
+def why_waiting(state: State, line: Line) -> str:
+    capacity, policy, demand = state.capacity, state.pool.policy, line.demand
+    capacity.refresh()
+    if never := why_never(state, line):
+        return never
+    if state.queues.is_stopped(line.queue):
+        return f"queue {line.queue} is stopped"
+    if claim := state.jobs[line.first].claim:
+        return f"waiting for {plural(len(claim.victims), 'preempted job')} to stop"
+    if over := exceeded(state, line, line.amounts, changes := promised(state)):
+        account, resource = over
+        most = dict(state.queues.ceilings(line.queue, line.user))[account][resource]
+        used = amount_text(resource, held(state, account, resource, changes))
+        return f"{_owner(account)} holds {used} against a limit of {amount_text(resource, most)}"
+    supply = state.supply(capacity.free)
+    if plan_gang(demand, supply, policy):
+        return "there is room, but it is held for a job that is ahead of this one"
+    shortfall = _shortfall(demand, supply)
+    if not plan_gang(demand, state.supply(capacity.usable), policy):
+        return f"needs {_wanted(demand)}; {shortfall} until nodes or devices return to service"
+    return f"waiting for room for {_wanted(demand)}; {shortfall}{_by_preempting(state, line)}"
+
+
+def why_never(state: State, line: Line) -> str | None:
+    """Why it would not start even if the pool were empty and well."""
+    demand, installed = line.demand, state.supply(state.capacity.installed)
+    if not all(demand.roles):
+        return "can never fit: no device can be cut into a virtual NPU of that many cores"
+    if not state.nodes:
+        return f"needs {_wanted(demand)}; no node has joined its pool"
+    for account, ceiling in state.queues.ceilings(line.queue, line.user):
+        for resource, most in ceiling.items():
+            if line.amounts.get(resource, 0) > most:
+                wanted, limit = (amount_text(resource, n) for n in (line.amounts[resource], most))
+                return (
+                    f"can never fit: needs {wanted}, and {_owner(account)} has a limit of {limit}"
+                )
+    if plan_gang(demand, installed, state.pool.policy):
+        return None
+    counts = ruled_out(state, demand, state.capacity.installed)
+    causes = ", ".join(f"{count:,} {cause}" for cause, count in counts.most_common(3))
+    shortfall = _shortfall(demand, installed)
+    return f"can never fit on this pool's nodes ({causes}): needs {_wanted(demand)}; {shortfall}"
+
+
+def ruled_out(state: State, demand: Demand, index: RoomIndex) -> Counter[str]:
+    """How many nodes each cause rules out, for the role that is shortest of room."""
+    need = _scarcest(demand, state.supply(index))[0]
+    objection, counts, causes = objections(need), Counter[str](), dict[Bucket, str]()
+    for name in sorted(state.nodes):
+        node, bucket = state.nodes[name], index.by_name.get(name)
+        if bucket and bucket not in causes:
+            causes[bucket] = (
+                FITS if state.packer.fit(need, bucket)[0] else _lack(state, need, bucket.room)
+            )
+        counts[objection(node) or (causes[bucket] if bucket else _absence(node))] += 1
+    return counts
+
+
+def amount_text(resource: str, amount: int) -> str:
+    if resource == MEMORY:
+        return f"{format_memory(amount)} of memory"
+    if resource == DEVICES:
+        return f"{from_milli(amount):,} device{'' if 0 < amount <= WHOLE else 's'}"
+    return f"{from_milli(amount):,} CPU" if resource == CPU else f"{amount:,} {resource}"
+
+
+def _owner(account: str) -> str:
+    queue, _, user = account.partition("/")
+    return f"user {user} in queue {queue}" if user else f"queue {queue}"
+
+
+def _absence(node: Node) -> str:
+    if node.presence != "alive":
+        return "not heard from"
+    return "faulty" if node.service == "open" else "cordoned or drained"
+
+
+def _lack(state: State, need: Need, room: Room) -> str:
+    if objection := kind_objection(need, room.kind):
+        return objection
+    product = state.packer.products.get(room.kind.product)
+    if (
+        product
+        and need.devices
+        and need.share == WHOLE
+        and not is_legal(product, need.devices, alone=need.alone)
+    ):
+        return f"on which {need.devices} is not a legal device count"
+    free = dict(room.resources)
+    lacks = {
+        "short of devices": sum(card >= need.share for card in room.cards) < need.devices,
+        "short of CPU": room.cpu_milli < need.cpu_milli,
+        "short of memory": room.memory_mib < need.memory_mib,
+        **{f"short of {name}": free.get(name, 0) < each for name, each in need.resources.items()},
+        "with its port or exclusive name taken": need.rules
+        and set(need.rules.locks) & set(room.locks),
+        "at the limit of replicas": not room.replicas,
+    }
+    return next((cause for cause, applies in lacks.items() if applies), "with no ring that fits")
+
+
+def _scarcest(demand: Demand, supply: Supply) -> tuple[Need, int]:
+    """A role's best shape, and how many replicas of it there is room for."""
+
+    def room_for(need: Need) -> tuple[Need, int]:
+        return need, sum(count for _, count in supply.choose(need, None, None, ()))
+
+    best = [max(map(room_for, options), key=lambda each: each[1]) for options in demand.roles]
+    return min(best, key=lambda each: each[1] - each[0].least)
+
+
+def _shortfall(demand: Demand, supply: Supply) -> str:
+    need, room = _scarcest(demand, supply)
+    if (short := need.least - room) <= 0:
+        topology = demand.topology
+        where = (
+            f"within one {topology.level}"
+            if topology and topology.required
+            else "for all roles at once"
+        )
+        return f"there is no room {where}"
+    devices = f" ({amount_text(DEVICES, short * need.size[0])})" if need.devices else ""
+    return f"there is room for {room:,}, which is {plural(short, 'replica')}{devices} short"
+
+
+def _by_preempting(state: State, line: Line) -> str:
+    if (
+        not state.pool.policy.preemption
+        or not (claims := Claims(state, line, promised(state))).kinds
+    ):
+        return ""
+    search = Search(state, line, claims, claimed_nodes(state), promised(state))
+    supply = search.supply_without(claims.allowed(claims.victims()))
+    if plan_gang(line.demand, supply, state.pool.policy):
+        return "; it will preempt others once they have had their minimum run time"
+    return f"; even by preempting all that it may, {_shortfall(line.demand, supply)}"
+
+
+def _wanted(demand: Demand) -> str:
+    return " and ".join(_describe(options[0]) for options in demand.roles if options[0].replicas)
+
+
+def _describe(need: Need) -> str:
+    sizes = [
+        amount_text(resource, amount) for resource, amount in need.amounts(1).items() if amount
+    ]
+    return plural(need.least, "replica") + (f" of {', '.join(sizes)}" if sizes else "")

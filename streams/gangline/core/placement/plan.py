@@ -1,0 +1,203 @@
+"""All-or-nothing placement of one gang: its roles, and the blocks that its topology asks for."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gangline.core.placement.demand import Block, Demand, Need
+from gangline.core.placement.room import Room
+from gangline.core.placement.supply import Price, Supply
+from gangline.model.policy import Policy
+from gangline.model.shapes import Amounts
+
+
+class Spot(NamedTuple):
+    role: int
+    need: Need
+    node: str
+    replicas: int
+
+
+# A role's spots are in the order of its ranks.
+Plan = list[Spot]
+
+
+def plan_gang(
+    demand: Demand,
+    supply: Supply,
+    policy: Policy,
+    price: Price | None = None,
+    only: Sequence[str] | None = None,
+) -> Plan | None:
+    if only is not None and demand.topology:
+        supply, only = supply.but(dict.fromkeys(sorted(supply.capacity.nodes.keys() - only))), None
+    planner = _Planner(demand, supply, policy, price)
+    # Much the cheaper question, and if it has no answer the other has none.
+    anywhere = planner.roles(demand.roles, only)
+    return planner.blocks() if anywhere and demand.topology else anywhere
+
+
+def amounts_in(plan: Plan) -> Amounts:
+    total: Amounts = {}
+    for spot in plan:
+        for name, amount in spot.need.amounts(spot.replicas).items():
+            total[name] = total.get(name, 0) + amount
+    return total
+
+
+def remaining(supply: Supply, plan: Plan) -> Supply:
+    rooms: dict[str, Room] = {}
+    for spot in plan:
+        room = rooms.get(spot.node) or supply.room(spot.node)
+        assert room
+        rooms[spot.node] = supply.packer.after(spot.need, room, spot.replicas)
+    return supply.but(rooms)
+
+
+class _Planner:
+    def __init__(self, demand: Demand, supply: Supply, policy: Policy, price: Price | None) -> None:
+        self._demand, self._supply, self._policy, self._price = demand, supply, policy, price
+        self._plan: Plan = []
+        # By level and domain, for each need: how many replicas fit there, and on how many nodes.
+        self._sizes: dict[tuple[str, str], dict[bytes, tuple[int, int]]] = {}
+
+    def roles(
+        self, roles: list[list[Need]], only: Sequence[str] | None, price: Price | None = None
+    ) -> Plan | None:
+        if not all(roles):
+            return None
+        plan: Plan = []
+        supply = self._supply
+        # Those with the fewest places to go choose first.
+        for role in sorted(range(len(roles)), key=lambda n: _pickiness(roles[n][0]), reverse=True):
+            if not roles[role][0].replicas:
+                continue
+            spots = self._role(role, roles[role], supply, only, price or self._price)
+            if spots is None:
+                return None
+            plan += spots
+            if len(roles) > 1:
+                supply = remaining(supply, spots)
+        return plan
+
+    def _role(
+        self,
+        role: int,
+        options: list[Need],
+        supply: Supply,
+        only: Sequence[str] | None,
+        price: Price | None,
+    ) -> Plan | None:
+        earlier = [spot for spot in self._plan if spot.role == role]
+        present = [*self._demand.present[role]] if self._demand.present else []
+        for need in options:
+            if earlier and (need.shape, need.cores) != (
+                earlier[0].need.shape,
+                earlier[0].need.cores,
+            ):
+                continue
+            if need.rules and need.rules.max_per:
+                present += [spot.node for spot in earlier for _ in range(spot.replicas)]
+            chosen = supply.choose(need, only, price, present)
+            if chosen and sum([count for _, count in chosen]) >= need.least:
+                if len(chosen) > 1:
+                    chosen.sort(key=self._network_order)
+                return [Spot(role, need, name, count) for name, count in chosen]
+        return None
+
+    def _network_order(self, chosen: tuple[str, int]) -> tuple[str, ...]:
+        """So that neighbouring ranks are close."""
+        labels, topology = (
+            self._supply.capacity.nodes[chosen[0]].registration.labels,
+            self._demand.topology,
+        )
+        levels = self._policy.levels[::-1]
+        if topology and topology.level not in levels:
+            levels = [topology.level, *levels]
+        return (*(labels.get(level, "") for level in levels), chosen[0])
+
+    def blocks(self) -> Plan | None:
+        for block in self._demand.blocks:
+            roles = [
+                [need.times(count) for need in options]
+                for options, count in zip(self._demand.roles, block.missing, strict=True)
+            ]
+            if (spots := self._block(block, roles)) is None:
+                return None
+            self._plan += spots
+            self._supply = remaining(self._supply, spots)
+            for spot in spots:
+                for place in self._supply.capacity.nodes[spot.node].registration.labels.items():
+                    self._sizes.pop(place, None)
+        return self._plan
+
+    def _block(self, block: Block, roles: list[list[Need]]) -> Plan | None:
+        topology, levels = self._demand.topology, self._policy.levels
+        assert topology
+        lead = max(
+            (options for options in roles if options[0].replicas),
+            key=lambda each: _pickiness(each[0]),
+        )
+        wider = levels[levels.index(topology.level) + 1 :] if topology.level in levels else []
+        for level in [topology.level, *([] if topology.required else wider)]:
+            plans = (self.roles(roles, nodes) for nodes in self._domains(level, block, lead))
+            found = filter(None, plans)
+            if (
+                plan := min(found, key=self._cost, default=None)
+                if self._price
+                else next(found, None)
+            ):
+                return plan
+        if topology.required:
+            return None
+        return self.roles(roles, None, self._price or self._fewest_domains(topology.level, lead))
+
+    def _cost(self, plan: Plan) -> float:
+        assert self._price
+        return sum(
+            self._price(spot.need, spot.node, spot.replicas) * spot.replicas for spot in plan
+        )
+
+    def _domains(self, level: str, block: Block, lead: list[Need]) -> list[list[str]]:
+        """Those that may hold the block, tightest first, to keep large ones for large gangs."""
+        capacity, topology = self._supply.capacity, self._demand.topology
+        domains = capacity.domains(level)
+        if block.beside:
+            value = capacity.nodes[block.beside].registration.labels.get(level)
+            return [] if value is None else [domains[value]]
+        spares = self._policy.spare_nodes if topology and topology.block_devices else 0
+        wanted, ranked = lead[0].replicas, []
+        for value in domains:
+            replicas, nodes = self._size(level, value, lead)
+            if replicas >= lead[0].least:
+                left = replicas - wanted
+                ranked.append((left < 0, left * nodes < spares * replicas, abs(left), value))
+        return [domains[each[-1]] for each in sorted(ranked)]
+
+    def _size(self, level: str, value: str, options: list[Need]) -> tuple[int, int]:
+        sizes = self._sizes.setdefault((level, value), {})
+        for need in options:
+            if need.key not in sizes:
+                counts = [
+                    n
+                    for _, n in self._supply.offers(
+                        need, self._supply.capacity.domains(level)[value]
+                    )
+                ]
+                sizes[need.key] = (sum(counts), len(counts))
+        return max(sizes[need.key] for need in options)
+
+    def _fewest_domains(self, level: str, lead: list[Need]) -> Price:
+        domains = self._supply.capacity.domains(level)
+        order = sorted(domains, key=lambda value: (-self._size(level, value, lead)[0], value))
+        places = {name: place for place, value in enumerate(order) for name in domains[value]}
+        return lambda need, name, count: places.get(name, len(order))
+
+
+def _pickiness(need: Need) -> tuple[bool, tuple[int, int, int]]:
+    rules = need.rules
+    bound = (
+        need.models
+        or need.resources
+        or (rules and (rules.require or rules.nodes or rules.dedicated))
+    )
+    return bool(bound), need.size

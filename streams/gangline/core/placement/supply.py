@@ -1,0 +1,126 @@
+"""The nodes that a plan may draw on, and the best of them for one need."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import filterfalse
+from operator import itemgetter
+
+from gangline.core.placement.demand import Need
+from gangline.core.placement.index import Bucket, Capacity, RoomIndex
+from gangline.core.placement.packer import Packer
+from gangline.core.placement.room import Room
+from gangline.model.policy import Packing
+from gangline.model.shapes import HOST, has_label
+
+# What it would cost to put so many replicas on a node. It counts before anything else does.
+Price = Callable[[Need, str, int], float]
+
+
+class Supply:
+    """An index, except that some nodes have another room, or none."""
+
+    def __init__(
+        self,
+        capacity: Capacity,
+        packer: Packer,
+        index: RoomIndex,
+        changes: Mapping[str, Room | None] | None = None,
+    ) -> None:
+        self.capacity, self.packer, self._index = capacity, packer, index
+        self._changes = changes or {}
+        self._changed: RoomIndex | None = None
+
+    def but(self, changes: Mapping[str, Room | None]) -> "Supply":
+        if not changes:
+            return self
+        return Supply(self.capacity, self.packer, self._index, {**self._changes, **changes})
+
+    def room(self, name: str) -> Room | None:
+        if name in self._changes:
+            return self._changes[name]
+        return bucket.room if (bucket := self._index.by_name.get(name)) else None
+
+    def bucket(self, name: str) -> Bucket | None:
+        if name in self._changes:
+            return Bucket(room) if (room := self._changes[name]) else None
+        return self._index.by_name.get(name)
+
+    def offers(self, need: Need, only: Iterable[str] | None = None) -> Iterator[tuple[str, int]]:
+        """Each node that fits, with how many replicas, best packed first."""
+        eligible, fit = self.capacity.eligible(need), self.packer.fit
+        found: list[tuple[object, Room, int, Iterable[str]]] = []
+        if only is not None:
+            for name in only:
+                if (bucket := self.bucket(name)) and (known := fit(need, bucket))[0]:
+                    found.append((known[1], bucket.room, known[0], (name,)))
+        else:
+            for index, hidden in self._parts():
+                for bucket in index.with_devices(need.devices * need.share):
+                    if (known := fit(need, bucket))[0]:
+                        names = (
+                            filterfalse(hidden.__contains__, bucket.names)
+                            if hidden
+                            else bucket.names
+                        )
+                        found.append((known[1], bucket.room, known[0], names))
+        found.sort(key=itemgetter(0, 1))
+        for _, _, count, nodes in found:
+            for name in nodes:
+                if eligible is None or name in eligible:
+                    yield name, count
+
+    def choose(
+        self, need: Need, only: Iterable[str] | None, price: Price | None, present: Iterable[str]
+    ) -> list[tuple[str, int]]:
+        """As many replicas as fit, up to all. `present` has the node of each that the role has."""
+        offers: Iterable[tuple[str, int]] = self.offers(need, only)
+        rules = need.rules
+        if self.packer.packing is Packing.FIRST_FIT:
+            offers = sorted(offers)
+        if rules and (rules.prefer or rules.avoid):
+            offers = sorted(offers, key=lambda offer: -self._favour(need, offer[0]))
+        if price:
+            offers = sorted(offers, key=lambda offer: price(need, *offer))
+        caps = _Caps(self.capacity, rules.max_per, present) if rules and rules.max_per else None
+        chosen, left = [], need.replicas
+        for name, most in offers:
+            if count := caps.admit(name, min(most, left)) if caps else min(most, left):
+                chosen.append((name, count))
+                if not (left := left - count):
+                    break
+        return chosen
+
+    def _parts(self) -> list[tuple[RoomIndex, Mapping[str, object]]]:
+        if not self._changes:
+            return [(self._index, {})]
+        if self._changed is None:
+            self._changed = RoomIndex()
+            for name, room in self._changes.items():
+                self._changed.put(name, room)
+        return [(self._changed, {}), (self._index, self._changes)]
+
+    def _favour(self, need: Need, name: str) -> int:
+        assert need.rules
+        labels = self.capacity.nodes[name].registration.labels
+        liked = sum(has_label(labels, *each) for each in need.rules.prefer.items())
+        return liked - sum(has_label(labels, *each) for each in need.rules.avoid.items())
+
+
+class _Caps:
+    """Counts replicas under each host or label value. Nodes that lack a label share one value."""
+
+    def __init__(self, capacity: Capacity, most: dict[str, int], present: Iterable[str]) -> None:
+        self._nodes, self._most = capacity.nodes, most
+        self._counts = Counter(place for name in present for place in self._places(name))
+
+    def admit(self, name: str, count: int) -> int:
+        places = self._places(name)
+        count = max(
+            0, min(count, *(self._most[key] - self._counts[key, value] for key, value in places))
+        )
+        self._counts.update(dict.fromkeys(places, count))
+        return count
+
+    def _places(self, name: str) -> list[tuple[str, str | None]]:
+        labels = self._nodes[name].registration.labels
+        return [(key, name if key == HOST else labels.get(key)) for key in self._most]

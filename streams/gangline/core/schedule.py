@@ -1,0 +1,273 @@
+"""One pass over the waiting jobs: start those that fit, and make way for those that should."""
+
+from heapq import heapify, heappop, heappush
+from itertools import islice, takewhile
+
+from gangline.core.jobs.lifecycle import preempt
+from gangline.core.placement.allot import allot
+from gangline.core.placement.demand import Demand
+from gangline.core.placement.holds import Hold, find_hold, leftovers
+from gangline.core.placement.plan import Plan, amounts_in, plan_gang
+from gangline.core.placement.room import Room
+from gangline.core.placement.supply import Supply
+from gangline.core.records import Job
+from gangline.core.sharing.order import Place, Turns
+from gangline.core.sharing.preemption import Search
+from gangline.core.sharing.quotas import exceeded, promised, within_limits
+from gangline.core.sharing.victims import Claims, may_preempt
+from gangline.core.sharing.waiting import Line
+from gangline.core.state import State
+from gangline.core.turn import Turn
+from gangline.model.events import NodesClaimed, WakeUpSet
+from gangline.model.policy import Order
+from gangline.model.units import MINUTE
+
+# These bound the work of a pass. Whatever they leave out is looked at within THOROUGH_MS.
+LINES_PER_QUEUE = 64
+PREEMPTION_SEARCHES = 32
+THOROUGH_MS = MINUTE
+HOLDS_TRIED = 4
+BACKFILL_CANDIDATES = 32
+
+
+def schedule(turn: Turn) -> None:
+    state, pool = turn.state, turn.state.pool
+    woken = pool.wake_at is not None and pool.wake_at <= turn.now
+    # Nothing that waited through the last step can start unless something has changed.
+    if not (state.capacity.refresh() or turn.jobs or turn.reordered or woken):
+        return
+    wake = _Pass(turn, thorough=woken).run() if state.waiting.line_of else None
+    if woken or (wake is not None and (pool.wake_at is None or wake < pool.wake_at)):
+        turn.emit(WakeUpSet(wake))
+
+
+def claimed_nodes(state: State, but: Line | None = None) -> dict[str, Room | None]:
+    claims = (
+        state.jobs[job].claim for job, line in state.waiting.claimants.items() if line is not but
+    )
+    return dict.fromkeys(sorted(name for claim in claims if claim for name in claim.nodes))
+
+
+class _Pass:
+    def __init__(self, turn: Turn, *, thorough: bool) -> None:
+        self._turn, self._state, self._policy = turn, turn.state, turn.state.pool.policy
+        self._thorough = thorough
+        self._wakes: list[int] = []
+        self._searches = self._tried = self._changes = 0
+        # Those that could not start, in order, and the hold of each as far as it is known.
+        self._blocked: list[tuple[Place, Line, Demand]] = []
+        self._holds: dict[bytes, Hold | None] = {}
+        self._over_limit: set[bytes] = set()
+        self._may_preempt: dict[tuple[str, int], bool] = {}
+        self._held: set[str] = set()
+        # For each hold, the supply that leaves it alone.
+        self._around: dict[bytes, Supply] = {}
+
+    def run(self) -> int | None:
+        """Returns when the queue should next be looked at though nothing happens."""
+        self._serve_claimants()
+        self._note_claims()
+        state, seen = self._state, set[bytes]()
+        while lines := self._next_lines(seen):
+            changes = self._changes
+            if not self._serve(lines) or (changes == self._changes and not self._thorough):
+                break
+        if not seen.issuperset(islice(state.waiting.lines, len(seen) + 1)) and not self._thorough:
+            self._wakes.append(self._turn.now + THOROUGH_MS)
+        return min(self._wakes, default=None)
+
+    def _next_lines(self, seen: set[bytes]) -> list[Line]:
+        waiting = self._state.waiting
+        if self._thorough or len(waiting.lines) <= LINES_PER_QUEUE:
+            lines = list(waiting.lines.values())
+        else:
+            fresh = filter(None, map(waiting.line_of.get, self._turn.jobs))
+            lines = [*waiting.foremost(LINES_PER_QUEUE), *(line for line in fresh if line.key)]
+        unseen = {line.key: line for line in lines if line.key not in seen}
+        seen.update(unseen)
+        return [line for line in unseen.values() if not self._state.queues.is_stopped(line.queue)]
+
+    def _serve(self, lines: list[Line]) -> bool:
+        """Say whether later lines may still be served."""
+        if all(map(self._is_hopeless, lines)) and len(lines) == len(self._state.waiting.lines):
+            return False
+        heap = [(self._turns.place(line), self._changes, line) for line in lines]
+        heapify(heap)
+        while heap:
+            place, changes, line = heappop(heap)
+            # Starting a job can only move others back, so a place is checked when it comes up.
+            hopeless = self._is_hopeless(line)
+            if (
+                not hopeless
+                and changes != self._changes
+                and (now := self._turns.place(line)) != place
+            ):
+                heappush(heap, (now, self._changes, line))
+            elif not hopeless and (self._start_one(line, place) or self._preempt_for(line)):
+                self._changes += 1
+                self._turns.forget()
+                if line.jobs:
+                    heappush(heap, (self._turns.place(line), self._changes, line))
+            elif self._policy.order is not Order.GREEDY and self._stands_in_the_way(line, place):
+                return False
+        return True
+
+    def _is_hopeless(self, line: Line) -> bool:
+        if line.size[0] <= self._state.capacity.free.devices:
+            return False
+        if (kind := (line.queue, line.priority)) not in self._may_preempt:
+            self._may_preempt[kind] = may_preempt(self._state, line)
+        return not self._may_preempt[kind]
+
+    def _stands_in_the_way(self, line: Line, place: Place) -> bool:
+        """Note a line that cannot start. One that waits for its own queue's limit holds nothing."""
+        state = self._state
+        demand = within_limits(state, line, self._promised)
+        if demand is None or line.key in self._over_limit:
+            return False
+        if self._policy.order is Order.STRICT:
+            return bool(plan_gang(demand, state.supply(state.capacity.usable), self._policy))
+        self._blocked.append((place, line, demand))
+        return False
+
+    def _note_claims(self) -> None:
+        state = self._state
+        self._closed, self._promised = claimed_nodes(state), promised(state)
+        self._supply = state.supply(state.capacity.free).but(self._closed)
+        self._turns = Turns(state, self._promised)
+        self._around.clear()
+
+    def _serve_claimants(self) -> None:
+        state = self._state
+        for job in sorted(
+            map(state.jobs.__getitem__, state.waiting.claimants), key=lambda job: job.serial
+        ):
+            line = state.waiting.claimants[job.id]
+            self._promised = promised(state, but=line)
+            supply = state.supply(state.capacity.free).but(claimed_nodes(state, but=line))
+            assert job.claim
+            # Planning is greedy, so having more to choose from can make it fail.
+            plan = self._plan(line, supply) or self._plan(line, supply, job.claim.nodes)
+            if plan and not state.queues.is_stopped(line.queue):
+                self._start(job, plan)
+            elif not any(_is_stopping(state, victim) for victim in job.claim.victims):
+                self._turn.emit(NodesClaimed(job.id, [], []))
+
+    def _plan(self, line: Line, supply: Supply, only: list[str] | None = None) -> Plan | None:
+        state = self._state
+        if line.size[0] > state.capacity.free.devices:
+            return None
+        if (demand := within_limits(state, line, self._promised)) is None:
+            return None
+        plan = plan_gang(demand, supply, self._policy, None, only)
+        if plan and self._policy.queues and exceeded(state, line, amounts_in(plan), self._promised):
+            self._over_limit.add(line.key)
+            return None
+        return plan
+
+    def _start(self, job: Job, plan: Plan) -> None:
+        self._turn.emit(allot(self._state, job, plan))
+        self._state.capacity.refresh()
+
+    def _start_one(self, line: Line, place: Place) -> bool:
+        state, job_id = self._state, line.first
+        if not (plan := self._plan(line, self._supply)):
+            return False
+        if found := self._hold_against(place):
+            holder, hold = found
+            if not hold.nodes.isdisjoint(spot.node for spot in plan):
+                if holder.key not in self._around:
+                    self._around[holder.key] = self._supply.but(leftovers(state, hold.plan))
+                if elsewhere := self._plan(line, self._around[holder.key]):
+                    plan = elsewhere
+                elif backfill := _ends_within(line, hold.certain_ms):
+                    job_id = backfill
+                else:
+                    self._wake_when_it_lapses(holder, hold)
+                    return False
+        if self._around and not self._held.isdisjoint(spot.node for spot in plan):
+            self._around.clear()
+        self._start(state.jobs[job_id], plan)
+        return True
+
+    def _hold_against(self, place: Place) -> tuple[Line, Hold] | None:
+        """That of the first blocked line that is overdue, or that outranks this one."""
+        for theirs, line, demand in self._blocked:
+            if theirs.patient and theirs.rank >= place.rank:
+                continue
+            if line.key not in self._holds and self._tried < HOLDS_TRIED:
+                horizon, job = self._horizon(line), self._state.jobs[line.first]
+                held_for = self._turn.now - self._turns.overdue_at(line, job)
+                hold = find_hold(self._state, demand, self._closed, horizon, held_for)
+                self._tried += hold is not None
+                self._held |= hold.nodes if hold else set()
+                self._holds[line.key] = hold if hold and hold.distance_ms <= horizon else None
+            if hold := self._holds.get(line.key):
+                return line, hold
+        return None
+
+    def _horizon(self, line: Line) -> int:
+        """It grows with the wait, so in the end only jobs older than the gang can lift a hold."""
+        return max(
+            self._policy.hold_horizon_ms, self._turn.now - self._state.jobs[line.first].submitted
+        )
+
+    def _wake_when_it_lapses(self, holder: Line, hold: Hold) -> None:
+        waited = self._turn.now - self._state.jobs[holder.first].submitted
+        if (oldest := hold.oldest_ms) is not None and oldest > waited:
+            self._wakes.append(self._turn.now + max(self._policy.hold_horizon_ms - oldest, 0) + 1)
+
+    def _preempt_for(self, line: Line) -> bool:
+        state, turn = self._state, self._turn
+        if (
+            not may_preempt(state, line)
+            or not (claims := Claims(state, line, self._promised)).kinds
+        ):
+            return False
+        if line.size[0] > state.capacity.free.devices + claims.devices:
+            return False
+        if self._searches >= PREEMPTION_SEARCHES * (8 if self._thorough else 1):
+            self._wakes += [] if self._thorough else [turn.now + THOROUGH_MS]
+            return False
+        self._searches += 1
+        victims, search = (
+            claims.victims(),
+            Search(state, line, claims, self._closed, self._promised),
+        )
+        ripe = [victim for victim in victims if victim.protected_until <= turn.now]
+        if not (eviction := search.cheapest(ripe)):
+            if len(ripe) < len(victims) and search.cheapest(victims):
+                self._wakes.append(
+                    min(each.protected_until for each in victims if each.protected_until > turn.now)
+                )
+            return False
+        if not eviction.victims:
+            return False  # it fits, but capacity is held for a job ahead of it
+        job = state.jobs[line.first]
+        for victim in eviction.victims:
+            if not victim.leaving:
+                preempt(turn, victim.job, job, reclaimed=victim.reclaimed)
+        nodes = list(dict.fromkeys(spot.node for spot in eviction.plan))
+        turn.emit(
+            NodesClaimed(
+                job.id,
+                nodes,
+                [victim.job.id for victim in eviction.victims],
+                amounts_in(eviction.plan),
+            )
+        )
+        self._note_claims()
+        return True
+
+
+def _is_stopping(state: State, job_id: str) -> bool:
+    attempt = job_id in state.jobs and state.jobs[job_id].open_attempt
+    return bool(attempt and attempt.cause)
+
+
+def _ends_within(line: Line, ms: int | None) -> str | None:
+    """The oldest of the line's shortest jobs whose time limits end that soon."""
+    if ms is None:
+        return None
+    short = takewhile(lambda entry: entry[0] <= ms, islice(line.by_limit, BACKFILL_CANDIDATES))
+    return min(short, key=lambda entry: entry[1], default=(0, 0, None))[2]

@@ -1,0 +1,1 @@
+"""Queues: who waits, who holds what, and whose turn it is."""

@@ -1,0 +1,110 @@
+"""Waiting jobs, in lines of those that are alike to the scheduler."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from msgspec.msgpack import encode
+from sortedcontainers import SortedList
+
+from gangline.core.jobs.gang import Gang
+from gangline.core.placement.demand import Demand, demand_of
+from gangline.core.records import Job
+from gangline.model.policy import Policy
+from gangline.model.queues import Quota, lineage
+from gangline.model.shapes import CPU, DEVICES
+
+
+class Line:
+    __slots__ = (
+        "amounts",
+        "by_limit",
+        "demand",
+        "jobs",
+        "key",
+        "priority",
+        "queue",
+        "size",
+        "user",
+    )
+
+    def __init__(self, key: bytes, job: Job, demand: Demand) -> None:
+        self.key, self.demand, self.amounts = key, demand, demand.amounts(most=False)
+        self.queue, self.priority, self.user = job.spec.queue, job.spec.priority, job.user
+        self.size = (self.amounts.get(DEVICES, 0), self.amounts.get(CPU, 0))
+        self.jobs: SortedList[tuple[int, str]] = SortedList()
+        self.by_limit: SortedList[tuple[int, int, str]] = SortedList()
+
+    @property
+    def first(self) -> str:
+        return self.jobs[0][1]
+
+
+class _Queue:
+    """Its lines in the two orders in which they may be served."""
+
+    def __init__(self) -> None:
+        self.by_age: SortedList[tuple[int, int, bytes]] = SortedList()
+        self.by_size: SortedList[tuple[int, tuple[int, int], bytes]] = SortedList()
+
+
+class Waiting:
+    """A job that has claimed nodes has a line to itself, which is in no queue's order."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self.lines: dict[bytes, Line] = {}
+        self.line_of: dict[str, Line] = {}
+        self.claimants: dict[str, Line] = {}
+        self.queues: dict[str, _Queue] = {}
+
+    def add(self, job: Job, gang: Gang) -> None:
+        spec, demand = job.spec, demand_of(job, gang, self._policy)
+        if job.claim:
+            self.line_of[job.id] = self.claimants[job.id] = Line(b"", job, demand)
+            self.line_of[job.id].jobs.add((job.serial, job.id))
+            return
+        user = job.user if self._limits_users(spec.queue) else ""
+        key = encode((spec.queue, spec.priority, user, demand))
+        queue = self.queues.get(spec.queue) or self.queues.setdefault(spec.queue, _Queue())
+        if (line := self.lines.get(key)) is None:
+            line = self.lines[key] = Line(key, job, demand)
+            queue.by_size.add((-line.priority, line.size, key))
+        if not line.jobs or job.serial < line.jobs[0][0]:
+            if line.jobs:
+                queue.by_age.remove((-line.priority, line.jobs[0][0], key))
+            queue.by_age.add((-line.priority, job.serial, key))
+        line.jobs.add((job.serial, job.id))
+        if spec.time_limit_ms is not None:
+            line.by_limit.add((spec.time_limit_ms, job.serial, job.id))
+        self.line_of[job.id] = line
+
+    def discard(self, job: Job) -> None:
+        line = self.line_of.pop(job.id, None)
+        if line is None or self.claimants.pop(job.id, None) is not None:
+            return
+        queue, was_first = self.queues[line.queue], line.first == job.id
+        line.jobs.remove((job.serial, job.id))
+        if job.spec.time_limit_ms is not None:
+            line.by_limit.remove((job.spec.time_limit_ms, job.serial, job.id))
+        if was_first:
+            queue.by_age.remove((-line.priority, job.serial, line.key))
+            if line.jobs:
+                queue.by_age.add((-line.priority, line.jobs[0][0], line.key))
+        if not line.jobs:
+            del self.lines[line.key]
+            queue.by_size.remove((-line.priority, line.size, line.key))
+            if not queue.by_size:
+                del self.queues[line.queue]
+
+    def foremost(self, depth: int) -> Iterator[Line]:
+        """Of each queue, the oldest lines and the smallest. One may come twice."""
+        for queue in self.queues.values():
+            if len(queue.by_age) > depth:
+                yield from (self.lines[key] for _, _, key in islice(queue.by_size, depth))
+            yield from (self.lines[key] for _, _, key in islice(queue.by_age, depth))
+
+    def _limits_users(self, queue: str) -> bool:
+        queues = self._policy.queues
+        return bool(queues) and any(
+            name in queues and queues[name].user_limit != Quota() for name in lineage(queue)
+        )

@@ -1,0 +1,67 @@
+"""The keys that give a replica's size and the nodes that it may use."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gangline.formats import fields as f
+from gangline.model import limits
+from gangline.model.shapes import WHOLE, Labels, Rules, Shape, from_milli
+from gangline.model.units import parse_amount, parse_cpu, parse_devices, parse_memory, parse_whole
+
+amounts = f.each_value(f.within(parse_amount, 0, limits.QUANTITY))
+
+
+def labels(value: object) -> Labels:
+    """`{rack: [r1, r2], ssd: }`, or `[rack=r1, ssd]`. With no value, any will do."""
+    if isinstance(value, dict):
+        return {key: [] if item is None else f.words(item) for key, item in value.items()}
+    found: Labels = {}
+    for key, given, item in (each.partition("=") for each in f.words(value)):
+        found[key.strip()] = found.get(key.strip(), []) + ([item.strip()] if given else [])
+    return found
+
+
+_RULES: dict[str, Callable[[object], Any]] = {
+    **dict.fromkeys(("require", "forbid", "prefer", "avoid"), labels),
+    **dict.fromkeys(("dedicated", "tolerate", "exclusive", "nodes", "exclude_nodes"), f.words),
+    "ports": f.each(parse_whole),
+    "max_per": f.each_value(parse_whole),
+    "within_ring": f.flag,
+}
+
+
+def take_shape(fields: f.Fields, base: Shape) -> Shape:
+    """What is left out is as in `base`."""
+    devices, share = base.devices, base.share
+    if (milli := fields.take("devices", parse_devices, None)) is not None:
+        devices, share = (1, milli) if milli % WHOLE else (milli // WHOLE, WHOLE)
+    cores = fields.take("npu_cores", parse_whole, base.npu_cores if milli is None else 0)
+    if cores and milli is None:
+        devices, share = 0, WHOLE
+    rules = {
+        key: fields.take(key, parse, getattr(base.rules, key)) for key, parse in _RULES.items()
+    }
+    return Shape(
+        devices=devices,
+        share=share,
+        npu_cores=cores,
+        cpu_milli=fields.take("cpu", parse_cpu, base.cpu_milli),
+        memory_mib=fields.take("memory", parse_memory, base.memory_mib),
+        resources=fields.take("resources", amounts, base.resources),
+        models=fields.take("model", f.words, fields.take("models", f.words, base.models)),
+        rules=base.rules if Rules(**rules) == base.rules else Rules(**rules),
+    )
+
+
+def shape_document(shape: Shape, base: Shape) -> dict[str, Any]:
+    """The size, and whatever else differs from `base`."""
+    rest = {
+        "npu_cores": (shape.npu_cores, 0),
+        "resources": (shape.resources, base.resources),
+        "model": (shape.models, base.models),
+    } | {key: (getattr(shape.rules, key), getattr(base.rules, key)) for key in _RULES}
+    return {
+        "devices": from_milli(shape.devices * shape.share),
+        "cpu": from_milli(shape.cpu_milli),
+        "memory": f"{shape.memory_mib}Mi",
+    } | {key: ours for key, (ours, theirs) in rest.items() if ours != theirs}
