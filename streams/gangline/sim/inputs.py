@@ -12,7 +12,7 @@ from gangline.model.base import Refused
 from gangline.sim.failures import draw_faults
 from gangline.sim.fill import fill
 
-_NODE_FORMATS, _FAULT_FORMATS = ("sls-nodes", "openb-nodes"), ("infinitehbd",)
+_NODE_FORMATS, _FAULT_FORMATS = ("sls-nodes", "openb-nodes", "hippo-nodes"), ("infinitehbd",)
 _SCENARIO_SUFFIXES = (".yaml", ".yml", ".json", "")
 
 
@@ -31,12 +31,30 @@ class Sources:
 
 
 def read_cluster(cluster: str, formats: list[str]) -> list[w.SimNode]:
-    nodes = shorthand_cluster(cluster)
-    if nodes is None:
-        named = next((each for each in formats if each in _NODE_FORMATS), None)
-        nodes = _read(Path(cluster), TraceOptions(named), []).nodes
-    if not nodes:
+    return _in_service(_cluster(cluster, formats))
+
+
+def _cluster(cluster: str, formats: list[str]) -> w.Workload:
+    """Its nodes, and the happenings that keep some of them out of service from the start."""
+    if nodes := shorthand_cluster(cluster):
+        return w.Workload(nodes)
+    path, workload = Path(cluster), w.Workload()
+    named = next((each for each in formats if each in _NODE_FORMATS), None)
+    read = _read(path, TraceOptions(named), [])
+    if not read.nodes:
         raise Refused(f"{cluster}: holds no nodes")
+    # A scenario or trace lends its nodes and nothing else.
+    only_nodes = (named or recognise(path)) in _NODE_FORMATS
+    _merge(workload, read if only_nodes else w.Workload(read.nodes), path)
+    return workload
+
+
+def _in_service(cluster: w.Workload) -> list[w.SimNode]:
+    closed = {
+        each.node for each in cluster.happenings if isinstance(each, w.ServiceChange | w.Fault)
+    }
+    if not (nodes := [node for node in cluster.nodes if node.name not in closed]):
+        raise Refused("--cluster: no node is in service")
     return nodes
 
 
@@ -45,7 +63,9 @@ def assemble(sources: Sources) -> w.Workload:
         raise Refused(f"--format: {unknown[0]} is not one of {', '.join(FORMATS)}")
     job_format = next((f for f in sources.formats if f not in _NODE_FORMATS + _FAULT_FORMATS), None)
     fault_format = next((each for each in sources.formats if each in _FAULT_FORMATS), None)
-    workload = w.Workload(read_cluster(sources.cluster, sources.formats) if sources.cluster else [])
+    workload = _cluster(sources.cluster, sources.formats) if sources.cluster else w.Workload()
+    if sources.fill is not None and workload.happenings:
+        workload.nodes = _in_service(workload)  # a fill plays no happenings
     for_jobs = TraceOptions(job_format, sources.columns)
     for path, options in [
         (sources.scenario, TraceOptions() if sources.jobs else for_jobs),

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from gangline.formats.traces import infinitehbd, job_csv, openb, sacct, swf
+from gangline.formats.traces import hippo, infinitehbd, job_csv, openb, sacct, swf
 from gangline.formats.traces.options import TraceOptions
 from gangline.formats.traces.recognition import recognise
 from gangline.formats.traces.source import Source, quoted
@@ -19,6 +19,8 @@ _READERS: dict[str, Callable[[Source, TraceOptions], Workload]] = {
     "swf": swf.read,
     "openb-nodes": openb.read_nodes,
     "openb-pods": openb.read_pods,
+    "hippo-nodes": hippo.read_slaves,
+    "hippo-requests": hippo.read_requests,
     "csv": job_csv.read,
     "infinitehbd": infinitehbd.read,
 }

@@ -16,6 +16,8 @@ _TELLING_KEYS = {
     "rumen": {"jobID", "mapTasks", "reduceTasks", "submitTime"},
     "synth": {"workloads", "num_jobs"},
     "infinitehbd": {"fault_type", "event_type"},
+    "hippo-requests": {"applicationId", "require", "tag", "options", "lastAllocateRequest"},
+    "hippo-nodes": {"address", "slaveResource", "slaves", "slaveNodeStatus"},
 }
 # The most particular comes first.
 _HEADER_TESTS = {
