@@ -44,6 +44,9 @@ class Client:
     def queues(self) -> Json:
         return self._json("GET", "queues")
 
+    def report(self, name: str) -> Json:
+        return self._json("GET", "reports", name)
+
     def wait(self, job: str) -> Json:
         """Return the job once it has ended."""
         while (row := self.job(job))["state"] not in FINAL_STATES:

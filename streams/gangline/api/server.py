@@ -12,7 +12,7 @@ from starlette.responses import Response
 from starlette.routing import Mount, Route, Router
 from starlette.types import ASGIApp
 
-from gangline.api import cluster, jobs, logs, nodes
+from gangline.api import cluster, jobs, logs, nodes, reports
 from gangline.api.backend import Backend
 from gangline.api.http import LOG_REPLIES, Failure, RequireToken, refusal
 from gangline.model.base import Refused
@@ -40,6 +40,7 @@ ROUTES: list[tuple[str, str, Handler]] = [
     ("POST", "/v1/nodes/{node}/faults", nodes.publish_fault),
     ("POST", "/v1/nodes/{node}/reset", nodes.reset_device),
     ("GET", "/v1/queues", cluster.list_queues),
+    ("GET", "/v1/reports/{report}", reports.show_report),
     ("GET", "/v1/status", cluster.status),
     ("POST", "/v1/outage/confirm", cluster.confirm_outage),
     ("GET", "/v1/policy", cluster.show_policy),

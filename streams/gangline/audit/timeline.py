@@ -35,23 +35,31 @@ def parse_moment(text: str, first: int) -> int:
     )
 
 
-def state_at(steps: Iterable[Step], moment: str) -> dict[str, Any]:
+def fold(
+    steps: Iterable[Step], moment: str | None, *, keep_finished: bool = False
+) -> tuple[int, list[State]]:
+    """The time that `moment` means, and each pool as it was then. None is the journal's end."""
     states: dict[int, State] = {}
-    at = None
+    at, end = None, 0
     for step in steps:
-        at = parse_moment(moment, step.time) if at is None else at
-        if step.time <= at:
+        if at is None and moment is not None:
+            at = parse_moment(moment, step.time)
+        end = max(end, step.time)
+        if at is None or step.time <= at:
             if step.pool not in states:
                 states[step.pool] = State(Pool(step.pool))
-                states[step.pool].changes = Changes()
+                states[step.pool].changes = Changes() if keep_finished else None
             step.apply(states[step.pool])
+    if at is None:
+        at = end if moment is None else parse_moment(moment, 0)
+    return at, list(states.values())
+
+
+def state_at(steps: Iterable[Step], moment: str) -> dict[str, Any]:
+    at, states = fold(steps, moment, keep_finished=True)
     jobs: list[JobRow] = []
     nodes: list[NodeRow] = []
-    for state in states.values():
+    for state in states:
         jobs += map(job_rows(state), state.changes.jobs.values() if state.changes else ())
         nodes += [node_row(state, node) for node in state.nodes.values()]
-    return {
-        "at": (parse_moment(moment, 0) if at is None else at) / 1000,
-        "jobs": jobs,
-        "nodes": nodes,
-    }
+    return {"at": at / 1000, "jobs": jobs, "nodes": nodes}
