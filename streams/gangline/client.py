@@ -66,15 +66,27 @@ class Client:
     def nodes(self) -> Json:
         return self._json("GET", "nodes")
 
+    def node(self, node: str) -> Json:
+        return self._json("GET", "nodes", node)
+
     def set_service(self, node: str, service: str, reason: str = "", deadline: str = "0") -> Json:
         body = {"service": service, "reason": reason, "deadline": deadline}
         return self._json("POST", "nodes", node, "service", body=body)
 
     def fault(
-        self, node: str, device: int | None, code: str, kind: str = "occur", message: str = ""
+        self,
+        node: str,
+        device: int | None,
+        code: str,
+        kind: str = "occur",
+        message: str = "",
+        severity: int | None = None,
     ) -> Json:
         body = {"device": device, "code": code, "kind": kind, "message": message}
-        return self._json("POST", "nodes", node, "faults", body=body)
+        return self._json("POST", "nodes", node, "faults", body=body | {"severity": severity})
+
+    def release(self, node: str, device: int | None = None) -> Json:
+        return self._json("POST", "nodes", node, "release", body={"device": device})
 
     def reset(self, node: str, device: int) -> Json:
         return self._json("POST", "nodes", node, "reset", body={"device": device})

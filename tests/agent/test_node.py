@@ -9,76 +9,10 @@ import psutil
 import pytest
 from msgspec.structs import replace
 
-from gangline.agent.host import find_devices
-from gangline.agent.ledger import Ledger
-from gangline.agent.node import Node
 from gangline.local.parts import is_alive
-from gangline.model.commands import Command, Launch, Member, Start, Stop
-from gangline.model.jobs import Program
-
-LAUNCH = "7.2.1"
-
-
-class Host:
-    """Each `with_agent` is one life of an agent."""
-
-    def __init__(self, folder):
-        self.folder, self.boot = folder, "boot"
-
-    def with_agent(self, act):
-        async def live():
-            fresh = Ledger("n", self.boot, 0, wants_resync=False)
-            self.node = Node(self.folder / "agent", self.folder, fresh)
-            return await act()
-
-        return asyncio.run(live())
-
-    def order(self, **parts):
-        ledger = self.node.ledger
-        ledger.apply(Command("n", self.boot, 0, ledger.last_command + 1, 1, **parts))
-        self.node.save()
-        self.node.reconcile()
-
-    def starts(self, script, framework=None, command=None, **program):
-        program = Program(
-            command or ["sh", "-c", script], **{"workdir": str(self.folder)} | program
-        )
-        members = [Member("m", "head", [0]), Member("n", "here", [1])]
-        launches = [Launch(LAUNCH, 1, [2, 5])]
-        return [
-            Start("7", "a", 2, "main", 2, launches, program, 20_001, 500, members, None, framework)
-        ]
-
-    async def ended(self):
-        await self.until(lambda: self.node.ledger.held[LAUNCH].status.ended)
-        return self.node.ledger.held[LAUNCH].status
-
-    async def until(self, holds):
-        async with asyncio.timeout(20):
-            while not holds():
-                await asyncio.sleep(0.01)
-
-    async def begin(self, script):
-        """Returns the processes whose ids the script prints before `up`."""
-        self.order(start=self.starts(script))
-        await self.until(lambda: "up" in self.output)
-        return [psutil.Process(int(word)) for word in self.output.split() if word.isdigit()]
-
-    def run(self, script="", **more):
-        async def act():
-            self.order(start=self.starts(script, **more))
-            return await self.ended()
-
-        return self.with_agent(act)
-
-    @property
-    def output(self):
-        return (self.folder / "agent" / "launches" / LAUNCH / "output.log").read_text()
-
-
-@pytest.fixture
-def host(tmp_path):
-    return Host(tmp_path)
+from gangline.model.commands import Launch, Stop
+from gangline.model.jobs import Hang
+from tests.agent.host import LAUNCH
 
 
 def test_a_replica_gets_its_variables_and_nothing_private_of_the_agents(host, monkeypatch):
@@ -226,7 +160,113 @@ def test_a_reboot_forgets_what_was_held(host):
     assert (host.node.ledger.held, host.node.offset) == ({}, None)
 
 
-def test_only_device_files_count_as_devices(tmp_path):
-    for name in ("nvidia2", "nvidia5", "nvidiactl", "nvidia-uvm"):
-        (tmp_path / name).touch()
-    assert [device.index for device in find_devices(tmp_path)] == [0, 1]
+def test_a_warning_reaches_only_those_who_listen_and_the_stop_follows(host):
+    async def act():
+        inner = "trap 'echo saved' USR2; trap 'echo term; exit' TERM; "
+        inner += "echo up; while :; do sleep 0.05; done"
+        await host.begin(f'sh -c "{inner}"; true', checkpoint_signal="USR2")
+        began = time.monotonic()
+        host.order(stop=[Stop(LAUNCH, 5000, warn_ms=700)])
+        await host.ended()
+        return time.monotonic() - began
+
+    assert 0.7 <= host.with_agent(act) < 5
+    assert [line for line in host.output.split() if line != "Terminated"] == ["up", "saved", "term"]
+
+
+def test_a_replica_that_exits_on_its_warning_is_not_waited_for(host):
+    async def act():
+        await host.begin("trap 'exit 0' USR1; echo up; sleep 60 & wait")
+        host.order(stop=[Stop(LAUNCH, 60_000, warn_ms=60_000)])
+        return await host.ended()
+
+    assert host.with_agent(act).exit_code == 0
+
+
+def test_a_warning_is_not_repeated_by_the_next_agent_and_a_harder_stop_cuts_it_short(host):
+    async def warn():
+        await host.begin("trap 'echo saved' USR1; echo up; while :; do sleep 0.05; done")
+        host.order(stop=[Stop(LAUNCH, 60_000, warn_ms=60_000)])
+        await host.until(lambda: "saved" in host.output)
+
+    async def kill():
+        host.node.reconcile()
+        await asyncio.sleep(0.3)
+        host.order(stop=[Stop(LAUNCH, 0)])
+        return await host.ended()
+
+    host.with_agent(warn)
+    assert host.with_agent(kill).exit_code == 137
+    assert host.output.count("saved") == 1
+
+
+def repeatedly(step):
+    return f"echo up; for n in 1 2 3 4 5 6 7 8 9 10 11 12; do {step}; sleep 0.1; done"
+
+
+SILENT, SPINNING = (
+    "trap 'exit 0' TERM; echo up; sleep 1.5",
+    "echo up; timeout 1.5 sh -c 'while :; do :; done'; true",
+)
+
+
+@pytest.mark.parametrize(
+    ("script", "by_progress", "devices", "hung"),
+    [
+        (repeatedly("touch $GANGLINE_PROGRESS_FILE"), True, "emulated", ""),
+        (repeatedly("echo chatter"), True, [True, True], "no progress"),
+        (repeatedly("echo chatter"), False, [False, False], ""),
+        (SPINNING, False, "emulated", "no output"),
+        (SILENT, False, [False, False], "no output and idle devices"),
+        (SILENT, False, [False, True], ""),
+        (SPINNING, False, [False, None], ""),
+        (SILENT, False, [None, None], "no output and no use of the CPU"),
+    ],
+)
+def test_a_hang_is_judged_by_what_can_be_seen(host, script, by_progress, devices, hung):
+    host.inventory.emulated = devices == "emulated"
+
+    async def act():
+        await host.begin(script, hang=Hang(600, by_progress))
+        while host.node.live():
+            if not host.inventory.emulated:
+                host.node.report_use([True, True, devices[0], True, True, devices[1]])
+            await asyncio.sleep(0.05)
+        return await host.ended()
+
+    status = host.with_agent(act)
+    expected = (124, f"hung: {hung} for 0.6s") if hung else (0, "")
+    assert (status.state, status.exit_code, status.message) == ("exited", *expected)
+
+
+def test_the_status_file_follows_a_pause_and_survives_a_restart(host):
+    file = host.folder / "agent" / "status.json"
+
+    def listed():
+        return [(each["CtrId"], each["Status"]) for each in json.loads(file.read_text()) or []]
+
+    async def pause():
+        assert file.read_text() == "null"
+        await host.begin("echo up; sleep 60")
+        assert listed() == [(LAUNCH, "running")]
+        host.order(stop=[Stop(LAUNCH, 500, pause=True)])
+        assert listed() == [(LAUNCH, "pausing")]
+        await host.ended()
+        host.order(forget=[LAUNCH])
+
+    async def resume():
+        assert json.loads(file.read_text()) == [entry]
+        host.node.gates.append(lambda _: False)
+        (start,) = host.starts("true")
+        host.order(start=[replace(start, launches=[Launch("7.3.1", 1, [2, 5])])], resume=True)
+        assert listed() == [("7.3.1", "resuming")]
+        host.node.gates.clear()
+        host.node.act()
+        assert listed() == [("7.3.1", "running")]
+        await host.until(lambda: listed() == [])
+
+    host.with_agent(pause)
+    assert listed() == [(LAUNCH, "paused")]
+    entry = {"CtrId": LAUNCH, "Status": "paused", "StatusStartTime": 1234, "Description": ""}
+    file.write_text(json.dumps([entry]))
+    host.with_agent(resume)

@@ -77,6 +77,15 @@ def test_a_fault_moves_a_job_and_a_reset_returns_the_device(cluster):
     eventually(lambda: cluster.node("node-0")["free_devices"] == 2)
 
 
+def test_a_release_dismisses_a_fault_and_stays_in_the_history(own_cluster):
+    flags = ["node-0", "--device=0", "--once"]
+    assert own_cluster.json("fault", *flags, "--code=mild", "--severity=1")["state"] == "ready"
+    row = own_cluster.json("fault", *flags, "--code=grave", "--severity=3")
+    assert [(each["level"], each["blocks"]) for each in row["faults"]] == [("SeparateNPU", True)]
+    assert own_cluster.json("release", "node-0", "--device=0")["state"] == "ready"
+    assert "device 0 was released by" in own_cluster.call("nodes", "node-0").stdout
+
+
 def test_cordon_holds_work_back_and_its_reason_stays_text(cluster):
     cluster.call("cordon", "node-1", "--reason=\x1b[2Jcabling")
     assert "\\x1b[2Jcabling" in cluster.call("nodes").stdout
@@ -132,6 +141,9 @@ def test_a_name_that_several_active_jobs_share_is_not_cancelled_by_guess(http):
         ("GET", "/jobs?finished=-1", None, 422, "finished: "),
         ("POST", "/nodes/absent/service", b'{"service": "open"}', 404, "no node"),
         ("POST", "/nodes/node-0/faults", b'{"device": 7, "code": "c"}', 404, "no device 7"),
+        ("POST", "/nodes/node-0/faults", b'{"code": "c", "severity": 4}', 422, "severity: "),
+        ("POST", "/nodes/node-0/release", b'{"device": 7}', 404, "no device 7"),
+        ("GET", "/nodes/absent", None, 404, "no node"),
         ("POST", "/outage/confirm", None, 409, "no outage"),
         ("PUT", "/policy", b'{"queues": {"q": {"pool": 5}}}', 422, "no pool 5"),
     ],

@@ -13,9 +13,10 @@ def test_a_fault_moves_the_gang_for_free_and_takes_only_that_device_out():
         events: [{at: 2m, fault: {node: n-0, device: 3, code: XID-79}}]
     """).run()
     assert story.history("a") == [(0, 120, "fault"), (120, 720, "finished")]
-    assert story.job("a").attempts[1].nodes == ["n-1", "n-2"]
+    assert story.job("a").attempts[1].nodes == ["n-2", "n-1"]
     node = story.node("n-0")
-    assert (node.state, node.reason, node.free_devices) == ("degraded", "xid-79 on device 3", 7)
+    assert (node.state, node.free_devices) == ("degraded", 7)
+    assert node.reason.startswith("xid-79 on device 3")
 
 
 def test_harmless_codes_and_other_jobs_devices_disturb_nothing():
@@ -32,7 +33,7 @@ def test_harmless_codes_and_other_jobs_devices_disturb_nothing():
 
 def test_a_device_stays_out_until_each_of_its_own_faults_is_cleared():
     story = Story("""
-        nodes: [{name: n}]
+        nodes: [{name: n, can_reset: false}]
         events:
           - {at: 1m, fault: {node: n, device: 0, code: xid-79}}
           - {at: 1m, fault: {node: n, device: 1, code: xid-48}}
@@ -190,6 +191,7 @@ def test_a_node_that_drops_every_launch_cannot_make_the_pool_spin():
 def test_survivors_stay_under_the_retries_and_the_time_limit_between_attempts():
     story = Story("""
         nodes: [{name: n, count: 4}]
+        policy: {replace_timeout: 1h}
         jobs:
           - {name: crashes, replicas: 2, devices: 8, restart: replica}
           - {name: lingers, replicas: 2, devices: 8, restart: replica, time_limit: 10m}
@@ -204,11 +206,11 @@ def test_survivors_stay_under_the_retries_and_the_time_limit_between_attempts():
 
 def test_a_change_of_policy_judges_present_faults_again():
     story = Story("""
-        nodes: [{name: n}]
+        nodes: [{name: n, can_reset: false}]
         events:
           - {at: 1m, fault: {node: n, device: 0, code: xid-48}}
           - {at: 1m, fault: {node: n, device: 1, code: xid-63}}
-          - {at: 2m, policy: {harmless_codes: [xid-48]}}
+          - {at: 2m, policy: {faults: {devices: {xid-48: NotHandleFault, xid-63: SeparateNPU}}}}
     """)
     assert [story.run(at).node("n").reason for at in ("1m", "2m")] == [
         "xid-48 on device 0",

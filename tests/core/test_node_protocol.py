@@ -188,4 +188,4 @@ def test_only_a_faulty_device_that_nothing_holds_is_reset():
     assert "still in use" in rig.state.answers["a"].refusal
     assert "no fault" in rig.state.answers["b"].refusal
     rig.step(rig.says("n0", exited("1.0.0", 143), faults=[tally(1)]))
-    assert rig.step(ResetDevice("c", "op", "n0", 1))["n0"].reset[0].codes == ["xid-79"]
+    assert rig.step(ResetDevice("c", "op", "n0", 1))["n0"].repair.devices == [1]

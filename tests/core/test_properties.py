@@ -5,11 +5,15 @@ from gangline.core.records import Pool
 from gangline.core.state import State
 from gangline.processors import snapshots
 from gangline.wire.journal import Cursor
-from tests.support.random_stories import random_shared_workload, random_workload
+from tests.support.random_stories import (
+    random_ailing_workload,
+    random_shared_workload,
+    random_workload,
+)
 from tests.support.story import Story
 
 
-@pytest.mark.parametrize("make", [random_workload, random_shared_workload])
+@pytest.mark.parametrize("make", [random_workload, random_shared_workload, random_ailing_workload])
 @pytest.mark.parametrize("seed", range(100))
 def test_any_history_keeps_the_invariants_and_is_rebuilt_by_its_events_alone(seed, make):
     story, folded = Story(make(seed)), State(Pool(0))

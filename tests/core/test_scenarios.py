@@ -136,7 +136,7 @@ def test_failures_that_are_not_the_jobs_fault_cost_no_retries():
     job = story.run().job("a")
     assert story.causes("a") == ["drained", "node-lost", *["fault"] * 3, *["error"] * 3]
     assert (job.state, job.retries_used) == ("failed", 2)
-    assert job.reason == "replica 0 on n-5 exited with code 3"
+    assert job.reason == f"replica 0 on {story.nodes_of('a')[0]} exited with code 3"
 
 
 def test_late_exits_touch_only_the_old_job_of_a_reused_name():

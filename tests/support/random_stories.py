@@ -5,8 +5,9 @@ import random
 from msgspec.structs import replace
 
 from gangline.model import workload as w
-from gangline.model.jobs import Restart, Role
-from gangline.model.policy import Order, Policy
+from gangline.model.jobs import OnWarning, Restart, Role
+from gangline.model.levels import FaultTables, Level
+from gangline.model.policy import Order, Policy, RingStrategy
 from gangline.model.queues import Queue, Quota
 from gangline.model.requests import Service
 from gangline.model.shapes import Rules, Shape, Topology
@@ -131,3 +132,36 @@ def _with_rules(rng, job):
         topology=rng.choice([None, None, None, Topology("rack"), Topology("rack", False)]),
     )
     return replace(job, spec=spec, user=rng.choice(["ada", "bo"]))
+
+
+def random_ailing_workload(seed):
+    """Faults of every level on top, which in the end are all cleared and released."""
+    rng = random.Random(f"ailing {seed}")
+    workload = rng.choice([random_workload, random_shared_workload])(seed)
+    workload.nodes = [replace(node, can_reboot=rng.random() < 0.5) for node in workload.nodes]
+    levels = {level.lower(): level for level in Level if level is not Level.MANUALLY_SEPARATE}
+    for _ in range(rng.randint(1, 15)):
+        node, at = rng.choice(workload.nodes), 1000 * rng.randrange(1, 900)
+        device = rng.choice([None, *range(node.devices)])
+        fault = w.Fault(at, node.name, device, rng.choice(sorted(levels)))
+        kind = rng.choice([{}, {"heals": True}, {"heals": True}, {"once": True}, {"silent": True}])
+        over = replace(fault, at_ms=at + 1000 * rng.choice([1, 30, 900]), clear=True)
+        workload.happenings += [replace(fault, **kind), over]
+    workload.happenings += [w.Release(10_000_000, node.name) for node in workload.nodes]
+
+    def wary(spec):
+        return replace(
+            spec, on_warning=rng.choice(list(OnWarning)), spares=rng.choice([0, 0, 0, 1])
+        )
+
+    workload.jobs = [replace(job, spec=wary(job.spec)) for job in workload.jobs]
+    workload.policy = replace(
+        workload.policy,
+        faults=FaultTables(levels, levels),
+        ring_strategy=rng.choice(list(RingStrategy)),
+        repair_percent=rng.choice([10, 100]),
+        lend_spares_from=rng.choice([2, 16]),
+        grow_after_ms=rng.choice([10_000, 600_000]),
+        idle_timeout_ms=rng.choice([60_000, 3_600_000]),
+    )
+    return workload

@@ -5,6 +5,7 @@ import contextlib
 import logging
 import time
 import uuid
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,12 +13,18 @@ import httpx
 from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 
 from gangline.agent import host
+from gangline.agent.devices.inventory import Inventory
+from gangline.agent.health.checker import Checker
+from gangline.agent.health.checks import CheckOptions, When, build_checks
+from gangline.agent.health.device_watch import DeviceWatch
+from gangline.agent.health.outbox import Outbox
 from gangline.agent.ledger import Ledger
 from gangline.agent.logs import send_log
 from gangline.agent.node import Node
+from gangline.agent.repairs import Repairer, RepairOptions
 from gangline.model.base import Refused
-from gangline.model.commands import Command, GangChunk, Member, Reset, Start
-from gangline.model.faults import FaultEvent, FaultKind
+from gangline.model.commands import Command, GangChunk, Member, Start
+from gangline.model.faults import FaultEvent
 from gangline.model.housekeeping import LogRequest
 from gangline.model.nodes import Heartbeat, Registration
 from gangline.wire.bus import Bus, Consumer, Producer, Unreachable, connect
@@ -30,7 +37,6 @@ from gangline.wire.topics import Topic
 log = logging.getLogger(__name__)
 
 SEND_TIMEOUT_S = 10
-RESET_TIMEOUT_S = 300
 SAVE_POSITION_S = 60
 
 
@@ -39,23 +45,57 @@ class AgentOptions(NamedTuple):
     registration: Registration
     folder: Path
     secrets: Path
-    # The device's index is appended. Without one, only emulated devices can be reset.
-    reset_command: list[str]
+    repairs: RepairOptions
+    checks: CheckOptions
+    status_file: Path | None
 
 
 class Agent:
-    def __init__(self, settings: Settings, options: AgentOptions) -> None:
+    def __init__(self, settings: Settings, options: AgentOptions, inventory: Inventory) -> None:
         self._settings, self._options = settings, options
-        fresh = Ledger(options.name, host.boot_id(), options.registration.pool)
-        self._node = Node(options.folder, options.secrets, fresh, options.registration.heartbeat_ms)
+        folder, offer = options.folder, options.registration
+        fresh = Ledger(options.name, host.boot_id(), offer.pool)
+        node = self._node = Node(
+            folder, options.secrets, fresh, offer.heartbeat_ms, inventory, options.status_file
+        )
+        self._outbox = Outbox(options.name, folder / "faults.json")
+        checks = build_checks(options.checks, folder / "ports.json")
+        self._checker = Checker(node, self._outbox, checks, options.checks.every_s)
+        self._watch = DeviceWatch(node, self._outbox, inventory, folder / "kernel-log.json")
+        self._repairer = Repairer(
+            node, inventory, self._checker, self._watch, options.repairs, folder / "repair"
+        )
         self._session = uuid.uuid4().hex
         self._beat: Heartbeat | None = None
-        self._work = asyncio.Event()
+        self._work = node.subscribe()
+        self._may_connect = asyncio.Event()
+        # The rest of a backlog may stop what its beginning starts.
+        self._caught_up = False
+        node.gates.append(lambda _: self._caught_up)
 
     async def run(self) -> None:
         """Returns when told to shut down. Any other end leaves the replicas running."""
-        await until_first_ends(self._stay_connected(), self._keep_house())
+        await until_first_ends(
+            self._repairer.run(),  # first, so that nothing looks at devices in mid-reset
+            self._check_now_and_then(),
+            self._checker.check_before_jobs(),
+            self._checker.check_after_jobs(),
+            self._watch.follow_xids(),
+            self._stay_connected(),
+            self._keep_house(),
+        )
         log.info("shut down: %s", self._node.ledger.shut_down)
+
+    async def _check_now_and_then(self) -> None:
+        # An idle node is checked before it offers itself. A busy one must not fall silent.
+        busy = self._node.live() or self._node.ledger.repair
+        if busy:
+            self._may_connect.set()
+        async with self._checker.undisturbed, self._watch.undisturbed:
+            await self._watch.poll(patient=bool(busy))
+            await self._checker.run(When.PERIODIC if busy else When.RETURN)
+        self._may_connect.set()
+        await until_first_ends(self._checker.check_periodically(), self._watch.poll_periodically())
 
     async def _keep_house(self) -> None:
         while True:
@@ -63,6 +103,7 @@ class Agent:
             await asyncio.sleep(3600)
 
     async def _stay_connected(self) -> None:
+        await self._may_connect.wait()
         while True:
             try:
                 await self._converse()
@@ -82,20 +123,31 @@ class Agent:
             await bus.publish_schemas(producer, Heartbeat, FaultEvent)
             # The place to read from is fixed before the first heartbeat can draw an answer.
             await self._position(bus, commands)
+            send_fault = partial(self._send, bus, producer, Topic.FAULTS)
+            await self._outbox.flush(send_fault)  # what is wrong goes before the offer of work
             await until_first_ends(
                 self._send_heartbeats(bus, producer),
+                self._outbox.deliver(send_fault),
                 self._obey(bus, commands),
-                self._do_slow_work(bus, producer),
+                self._fetch_gangs(bus),
                 self._serve_logs(bus),
             )
+
+    async def _send(
+        self, bus: Bus, producer: Producer, topic: Topic, message: Heartbeat | FaultEvent
+    ) -> None:
+        async with asyncio.timeout(SEND_TIMEOUT_S):
+            await bus.send_for_node(producer, topic, message.node, message)
 
     async def _send_heartbeats(self, bus: Bus, producer: Producer) -> None:
         node, offer = self._node, self._options.registration
         while True:
             node.changed.clear()
+            first = self._beat is None
             beat = self._beat = node.ledger.heartbeat(self._session, offer, self._beat)
-            async with asyncio.timeout(SEND_TIMEOUT_S):
-                await bus.send_for_node(producer, Topic.HEARTBEATS, beat.node, beat)
+            await self._send(bus, producer, Topic.HEARTBEATS, beat)
+            if first:
+                self._outbox.restate()  # news of a reboot dismisses the faults from before it
             node.renew_leases()
             if not beat.wants_resync:
                 announce_ready()
@@ -115,7 +167,7 @@ class Agent:
         commands.seek(partition, node.offset)
         while node.offset < end:
             await self._read_commands(bus, commands, 100)
-        self._act()
+        self._act_on_backlog()
 
     async def _obey(self, bus: Bus, commands: Consumer) -> None:
         (partition,) = commands.assignment()
@@ -125,7 +177,7 @@ class Agent:
             while (node.offset or 0) < (commands.last_stable_offset(partition) or 0):
                 news |= await self._read_commands(bus, commands, 100)
             if news or time.monotonic() - saved_at > SAVE_POSITION_S:
-                self._act()
+                self._act_on_backlog()
                 saved_at = time.monotonic()
 
     async def _read_commands(self, bus: Bus, commands: Consumer, timeout_ms: int) -> bool:
@@ -135,38 +187,29 @@ class Agent:
         fetched = (await commands.getmany(timeout_ms=timeout_ms)).get(partition, ())
         ours = [record for record in fetched if record.key == key]
         for record in ours:
+            self._caught_up = False
             self._node.ledger.apply(await bus.decode_own(record, Command))
         self._node.offset = await commands.position(partition)
         return bool(ours)
 
-    def _act(self) -> None:
-        self._node.save()  # on disk before anything is done about it
-        self._node.reconcile()
-        self._node.changed.set()
-        self._work.set()
+    def _act_on_backlog(self) -> None:
+        self._caught_up = True
+        self._node.act()
 
-    async def _do_slow_work(self, bus: Bus, producer: Producer) -> None:
-        """What must not hold up heartbeats or stops."""
+    async def _fetch_gangs(self, bus: Bus) -> None:
+        """Apart from the rest, since it must not hold up heartbeats or stops."""
         node = self._node
         while True:
             self._work.clear()
+            wanted = {held.start.gang_offset for held in node.unstarted()}
+            node.gangs = {offset: node.gangs[offset] for offset in node.gangs if offset in wanted}
             for held in node.unstarted():
                 if (offset := held.start.gang_offset) is not None and offset not in node.gangs:
                     try:
-                        node.gangs = {offset: await self._read_gang(bus, held.start)}
+                        node.gangs[offset] = await self._read_gang(bus, held.start)
                     except OffsetOutOfRangeError:
                         held.gone("could not start, because its gang's members have expired")
-                    self._act()
-            if node.ledger.resets:
-                reset = node.ledger.resets.pop(0)
-                self._act()  # struck off first: a crash must not reset a device twice
-                if await self._reset(reset):
-                    for code in reset.codes:
-                        name = node.ledger.node
-                        event = FaultEvent(
-                            uuid.uuid4().hex, name, reset.device, code, FaultKind.RECOVER
-                        )
-                        await bus.send_for_node(producer, Topic.FAULTS, name, event)
+                    self._node.act()
             await self._work.wait()
 
     async def _read_gang(self, bus: Bus, start: Start) -> list[Member]:
@@ -181,32 +224,6 @@ class Agent:
                 members += chunk.members
                 if chunk.last:
                     return members
-
-    async def _reset(self, reset: Reset) -> bool:
-        options = self._options
-        live = [held for held in self._node.ledger.held.values() if not held.status.ended]
-        if any(reset.device in held.launch.devices for held in live):
-            log.error("not resetting device %d, which a replica holds", reset.device)
-            return False
-        if not options.reset_command:
-            if host.EMULATED_LABEL in options.registration.labels:
-                return True
-            log.error("cannot reset device %d: the agent has no --reset-command", reset.device)
-            return False
-        try:
-            process = await asyncio.create_subprocess_exec(
-                *options.reset_command, str(reset.device)
-            )
-        except OSError as error:
-            log.error("cannot run the reset command: %s", error)
-            return False
-        try:
-            status = await asyncio.wait_for(process.wait(), RESET_TIMEOUT_S)
-        except TimeoutError:
-            process.kill()
-            status = await process.wait()
-        log.info("the reset of device %d ended with status %d", reset.device, status)
-        return status == 0
 
     async def _serve_logs(self, bus: Bus) -> None:
         name = self._node.ledger.node

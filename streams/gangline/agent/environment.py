@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from gangline.agent.keeper import STOP_REASON
+from gangline.agent.keeper import PROGRESS, STOP_REASON
 from gangline.agent.ledger import Held
 from gangline.model.commands import Member
 from gangline.model.shapes import from_milli
@@ -18,7 +18,12 @@ class MissingSecret(Exception):
 
 
 def replica_environment(
-    node: str, held: Held, members: list[Member], folder: Path, secrets: Path
+    node: str,
+    held: Held,
+    members: list[Member],
+    folder: Path,
+    secrets: Path,
+    visible: dict[str, str],
 ) -> dict[str, str]:
     start, rank = held.start, held.launch.rank
     devices = ",".join(map(str, held.launch.devices))
@@ -45,6 +50,7 @@ def replica_environment(
         "DEVICES": devices,
         "GANG_FILE": str(folder / GANG_FILE),
         "STOP_FILE": str(folder / STOP_REASON),
+        "PROGRESS_FILE": str(folder / PROGRESS),
         "DEVICE_SHARE": str(from_milli(start.share)),
     }
     return (
@@ -53,6 +59,7 @@ def replica_environment(
         | {name: _secret(secrets, name) for name in start.program.secrets}
         | {f"GANGLINE_{name}": value for name, value in ours.items()}
         | {"CUDA_VISIBLE_DEVICES": devices, "ASCEND_RT_VISIBLE_DEVICES": devices}
+        | visible
     )
 
 

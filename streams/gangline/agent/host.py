@@ -1,12 +1,9 @@
 """What this machine has."""
 
 import os
-import re
 from pathlib import Path
 
 import psutil
-
-from gangline.model.nodes import Device
 
 EMULATED_LABEL = "gangline.emulated"
 
@@ -22,15 +19,3 @@ def cpu_milli() -> int:
 
 def memory_mib() -> int:
     return psutil.virtual_memory().total >> 20
-
-
-def find_devices(folder: Path = Path("/dev")) -> list[Device]:
-    """Visibility variables number the devices that are present from 0, whatever their files say."""
-    for model, prefix in [("nvidia", "nvidia"), ("ascend", "davinci")]:
-        if files := [each for each in folder.iterdir() if re.fullmatch(rf"{prefix}\d+", each.name)]:
-            return [Device(index, model) for index in range(len(files))]
-    return []
-
-
-def emulated_devices(count: int) -> list[Device]:
-    return [Device(index, "emulated") for index in range(count)]

@@ -4,8 +4,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gangline.model import limits
-from gangline.model.commands import Command, Launch, Reset, Start
-from gangline.model.nodes import Heartbeat, Registration, ReplicaState, ReplicaStatus
+from gangline.model.commands import Command, Launch, Repair, Start
+from gangline.model.nodes import Heartbeat, Registration, RepairResult, ReplicaState, ReplicaStatus
 
 STARTING, RUNNING, EXITED, ABORTED = ReplicaState
 
@@ -18,7 +18,14 @@ class Held(Struct, gc=False):
     status: ReplicaStatus
     stop_grace_ms: int | None = None
     stop_reason: str = ""
+    warn_ms: int = 0
+    paused: bool = False
+    resumed: bool = False  # it takes the place of one that was paused
     abort_reason: str | None = None
+
+    @property
+    def place(self) -> str:
+        return f"{self.start.job}/{self.launch.rank}"
 
     def stop(self, grace_ms: int, reason: str) -> None:
         self.stop_reason = self.stop_reason or reason
@@ -58,7 +65,12 @@ class Ledger(Struct):
     last_command: int = 0
     wants_resync: bool = True
     held: dict[str, Held] = {}
-    resets: list[Reset] = []
+    # The repair to carry out, the id of the last one that was ordered, and how that went.
+    repair: Repair | None = None
+    last_repair: str = ""
+    repaired: RepairResult | None = None
+    # Replicas stopped for a repair, as `job/rank`, until they start again or are given up.
+    paused: dict[str, Held] = {}
     shut_down: str | None = None
 
     def apply(self, command: Command) -> None:
@@ -77,14 +89,21 @@ class Ledger(Struct):
             for launch in start.launches:
                 if launch.id not in self.held:
                     status = ReplicaStatus(launch.id, STARTING, launch.devices)
-                    self.held[launch.id] = Held(shared, launch, status)
+                    fresh = self.held[launch.id] = Held(shared, launch, status)
+                    fresh.resumed = self.paused.pop(fresh.place, None) is not None
         for stop in command.stop:
             if held := self.held.get(stop.launch):
                 held.stop(stop.grace_ms, stop.reason)
+                held.warn_ms, held.paused = stop.warn_ms, stop.pause
+                if stop.pause:
+                    self.paused[held.place] = held
         for launch_id in command.forget:
             if launch_id in self.held and self.held[launch_id].status.ended:
                 del self.held[launch_id]
-        self.resets += command.reset
+        if command.repair and command.repair.id != self.last_repair:
+            self.repair, self.last_repair = command.repair, command.repair.id
+        if command.resume or command.resync:
+            self.paused.clear()
         self.shut_down = command.shut_down or self.shut_down
         if self.shut_down:
             for held in self.held.values():
@@ -107,6 +126,7 @@ class Ledger(Struct):
             [held.status for held in self.held.values()],
             None,
             self.may_leave,
+            self.repaired,
         )
         return (
             previous if previous and beat == previous else replace(beat, counter=beat.counter + 1)

@@ -3,17 +3,21 @@
 import asyncio
 import contextlib
 import logging
-import os
 import shutil
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
 
+from gangline.agent.devices.inventory import Inventory
 from gangline.agent.environment import GANG_FILE, MissingSecret, replica_environment
 from gangline.agent.host import boot_id
+from gangline.agent.keeper import HangRule
 from gangline.agent.ledger import STARTING, Held, Ledger
 from gangline.agent.runner import KILLED, Replica
+from gangline.agent.status_file import StatusFile
+from gangline.agent.storage import load, store
 from gangline.model.base import Refused
 from gangline.model.commands import Member
 
@@ -21,7 +25,7 @@ log = logging.getLogger(__name__)
 
 KILL_PATIENCE_S = 3
 LOG_RETENTION_S = 7 * 86_400
-_LEDGER_FILE, _LAUNCH_FILE = "ledger.json", "launch.json"
+_LEDGER_FILE, _LAUNCH_FILE, _STATUS_FILE = "ledger.json", "launch.json", "status.json"
 
 
 class _Saved(msgspec.Struct):
@@ -30,8 +34,17 @@ class _Saved(msgspec.Struct):
 
 
 class Node:
-    def __init__(self, folder: Path, secrets: Path, fresh: Ledger, heartbeat_ms: int = 0) -> None:
-        self._heartbeat_ms = heartbeat_ms
+    def __init__(
+        self,
+        folder: Path,
+        secrets: Path,
+        fresh: Ledger,
+        heartbeat_ms: int = 0,
+        inventory: Inventory | None = None,
+        status_file: Path | None = None,
+    ) -> None:
+        self._heartbeat_ms, self._inventory = heartbeat_ms, inventory
+        self._status = StatusFile(status_file or folder / _STATUS_FILE)
         self._folder, self._secrets = folder, secrets
         self.launches = folder / "launches"
         self.launches.mkdir(parents=True, exist_ok=True)
@@ -40,23 +53,40 @@ class Node:
         self.offset: int | None = None
         # Members of large gangs, by their offset on `gangs`.
         self.gangs: dict[int, list[Member]] = {}
-        self.changed = asyncio.Event()
+        # A launch starts only once all of these allow it.
+        self.gates: list[Callable[[Held], bool]] = []
+        self.after_exit: Callable[[Held], None] = lambda _: None
+        self._subscribers: list[asyncio.Event] = []
+        self.changed = self.subscribe()
         self._running: dict[str, Replica] = {}
         self._load()
         self._adopt()
+        self._status.update(self.ledger)
+
+    def subscribe(self) -> asyncio.Event:
+        """An event that is set whenever the ledger may have changed."""
+        self._subscribers.append(news := asyncio.Event())
+        return news
+
+    def act(self) -> None:
+        self.save()  # on disk before anything is done about it
+        self.reconcile()
+        self._announce()
+
+    def _announce(self) -> None:
+        self._status.update(self.ledger)
+        for news in self._subscribers:
+            news.set()
 
     def save(self) -> None:
-        draft = self._folder / "ledger.tmp"
-        with draft.open("wb") as file:
-            file.write(msgspec.json.encode(_Saved(self.ledger, self.offset)))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self._folder / _LEDGER_FILE)
+        store(self._folder / _LEDGER_FILE, _Saved(self.ledger, self.offset))
+        self._status.update(self.ledger)
 
     def reconcile(self) -> None:
         self.enforce_stops()
         for held in self.unstarted():
-            if members := held.start.members or self.gangs.get(held.start.gang_offset or 0):
+            members = held.start.members or self.gangs.get(held.start.gang_offset or 0)
+            if members and all(allows(held) for allows in self.gates):
                 self._start(held, members)
 
     def enforce_stops(self) -> None:
@@ -64,7 +94,10 @@ class Node:
             if held.stop_grace_ms is None:
                 continue
             if launch in self._running:
-                self._running[launch].stop(held.stop_grace_ms, held.stop_reason)
+                warn_ms = held.warn_ms if held.stop_grace_ms and not held.abort_reason else 0
+                self._running[launch].stop(
+                    held.stop_grace_ms, held.stop_reason, warn_ms, held.start.checkpoint_signal
+                )
             else:
                 held.skip_if_unstarted()
 
@@ -72,6 +105,17 @@ class Node:
         for launch, replica in self._running.items():
             if self.ledger.held[launch].start.cut_off_ms is not None:
                 replica.renew_lease()
+
+    def report_use(self, busy: list[bool | None]) -> None:
+        """Tell the keepers that watch for hangs, given for each device whether it is busy."""
+        for launch, replica in self._running.items():
+            held = self.ledger.held[launch]
+            own = [each for index, each in enumerate(busy) if index in held.launch.devices]
+            if held.start.hang and own and (any(own) or None not in own):
+                replica.report_use(any(own))
+
+    def live(self) -> list[Held]:
+        return [held for held in self.ledger.held.values() if not held.status.ended]
 
     def unstarted(self) -> list[Held]:
         return [held for held in self.ledger.held.values() if held.status.state is STARTING]
@@ -145,13 +189,17 @@ class Node:
             replica.prepare()
             (replica.folder / GANG_FILE).write_bytes(msgspec.json.encode(members))
             (replica.folder / _LAUNCH_FILE).write_bytes(msgspec.json.encode(held))
+            inventory, devices, hang = self._inventory, held.launch.devices, held.start.hang
+            visible = inventory.variables(devices) if inventory else {}
             env = replica_environment(
-                self.ledger.node, held, members, replica.folder, self._secrets
+                self.ledger.node, held, members, replica.folder, self._secrets, visible
             )
             # Contact is overdue only once the next heartbeat should have been sent.
             lease = held.start.cut_off_ms and held.start.cut_off_ms + self._heartbeat_ms
             workdir = program.workdir or str(replica.folder)
-            replica.start(program.command, workdir, env, held.start.grace_ms, lease)
+            real = bool(devices and inventory and not inventory.emulated)
+            rule = HangRule(hang.after_ms / 1000, hang.by_progress, real) if hang else None
+            replica.start(program.command, workdir, env, held.start.grace_ms, lease, rule)
         except MissingSecret as error:
             held.ended(1, str(error))
         except OSError as error:
@@ -170,7 +218,8 @@ class Node:
             del self._running[held.launch.id]
             held.ended(*replica.finish() or (KILLED, "its keeper process was killed"))
             log.info("%s ended with code %d", held.launch.id, held.status.exit_code)
-            self.changed.set()
+            self.after_exit(held)
+            self._announce()
 
         held.started()
         self._running[held.launch.id] = replica
@@ -185,7 +234,4 @@ async def stop_replicas(folder: Path, most_grace_ms: int) -> None:
 
 
 def _read(folder: Path) -> _Saved | None:
-    try:
-        return msgspec.json.decode((folder / _LEDGER_FILE).read_bytes(), type=_Saved)
-    except (FileNotFoundError, msgspec.DecodeError):
-        return None
+    return load(folder / _LEDGER_FILE, _Saved)

@@ -1,5 +1,6 @@
 """Run one replica as a process under a keeper, and find it again after a restart."""
 
+import asyncio
 import contextlib
 import errno
 import json
@@ -8,13 +9,13 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import psutil
 
 from gangline.agent import keeper
 
-OUTPUT = "output.log"
+OUTPUT = keeper.OUTPUT.name
 KILLED = 137
 
 
@@ -24,6 +25,13 @@ class Exit(NamedTuple):
     aborted: bool = False
 
 
+def last_words(output: IO[bytes]) -> str:
+    """The end of a command's output, to follow a message about its failure."""
+    output.seek(max(0, output.seek(0, os.SEEK_END) - 300))
+    words = " ".join(output.read().decode(errors="replace").split())
+    return words and f": {words}"
+
+
 class Replica:
     """The keeper holds the only read end of the `control` pipe, which so shows that it lives."""
 
@@ -31,9 +39,10 @@ class Replica:
         self.folder = folder
         self.control: int | None = None
         self._child: subprocess.Popen[bytes] | None = None
-        self._asked_grace_ms: int | None = None
+        self._asked: tuple[int, int] | None = None
 
     def prepare(self) -> None:
+        self._detach()
         shutil.rmtree(self.folder, ignore_errors=True)
         self.folder.mkdir(parents=True)
 
@@ -44,6 +53,7 @@ class Replica:
         env: dict[str, str],
         grace_ms: int,
         lease_ms: int | None,
+        hang: keeper.HangRule | None = None,
     ) -> None:
         os.mkfifo(self.folder / keeper.CONTROL, 0o600)
         order: dict[str, object] = {
@@ -51,6 +61,7 @@ class Replica:
             "workdir": workdir,
             "env": env,
             "grace_s": grace_ms / 1000,
+            "hang": hang,
         }
         order["lease_s"] = lease_ms and lease_ms / 1000
         held = os.open(self.folder / keeper.CONTROL, os.O_RDWR)
@@ -77,6 +88,7 @@ class Replica:
 
     def attach(self) -> bool:
         """Say whether its keeper lives. If so, `control` turns readable when that ends."""
+        self._detach()
         try:
             self.control = os.open(self.folder / keeper.CONTROL, os.O_WRONLY | os.O_NONBLOCK)
         except OSError as error:
@@ -88,11 +100,25 @@ class Replica:
     def was_started(self) -> bool:
         return (self.folder / keeper.PROCESS).exists()
 
-    def stop(self, grace_ms: int, reason: str) -> None:
-        if grace_ms != self._asked_grace_ms:
-            self._asked_grace_ms = grace_ms
+    async def wait(self) -> None:
+        """Until its keeper is gone."""
+        if (control := self.control) is not None:
+            loop, gone = asyncio.get_running_loop(), asyncio.Event()
+            loop.add_reader(control, gone.set)
+            try:
+                await gone.wait()
+            finally:
+                loop.remove_reader(control)
+
+    def stop(self, grace_ms: int, reason: str, warn_ms: int, warning: str) -> None:
+        if (grace_ms, warn_ms) != self._asked:
+            self._asked = (grace_ms, warn_ms)
             # Short enough for the pipe to take it in one piece.
-            self._tell({"grace_s": grace_ms / 1000, "reason": reason[:300]})
+            order = {"grace_s": grace_ms / 1000, "reason": reason[:300]}
+            self._tell(order | {"warn_s": warn_ms / 1000, "warning": warning})
+
+    def report_use(self, busy: bool) -> None:
+        self._tell({"busy": busy})
 
     def renew_lease(self) -> None:
         self._tell(None)
@@ -102,11 +128,14 @@ class Replica:
             with contextlib.suppress(BrokenPipeError, BlockingIOError):
                 os.write(self.control, json.dumps(order).encode() + b"\n")
 
-    def finish(self) -> Exit | None:
-        """Once the keeper is gone: how the replica ended, or None if the keeper was killed."""
+    def _detach(self) -> None:
         if self.control is not None:
             os.close(self.control)
             self.control = None
+
+    def finish(self) -> Exit | None:
+        """Once the keeper is gone: how the replica ended, or None if the keeper was killed."""
+        self._detach()
         if self._child:
             self._child.wait()
         try:

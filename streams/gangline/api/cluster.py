@@ -8,7 +8,7 @@ from gangline.api.backend import Backend
 from gangline.api.http import Failure, read_json, reply, request_id
 from gangline.core.queue_rows import queue_rows
 from gangline.core.rows import notices
-from gangline.formats.policy import parse_policy, policy_document
+from gangline.formats.policy import amend_policy, policy_document
 from gangline.model.base import Refused
 from gangline.model.requests import ApplyPolicy, ConfirmOutage
 from gangline.wire.topics import Topic
@@ -52,7 +52,13 @@ async def show_policy(backend: Backend, request: Request) -> Response:
 
 
 async def apply_policy(backend: Backend, request: Request) -> Response:
-    policy, states = parse_policy(await read_json(request), "policy"), backend.views.states
+    """The body is a policy or one of MindCluster's tables, or a list of them to apply as one."""
+    body = await read_json(request)
+    named: list[tuple[str, object]] = [("policy", body)]
+    if isinstance(body, list) and body:
+        named = [(f"policy[{place}]", each) for place, each in enumerate(body)]
+    await backend.catch_up()
+    policy, states = amend_policy(backend.policy, named), backend.views.states
     for name, queue in policy.queues.items():
         if queue.pool >= len(states):
             raise Refused(f"policy: queues.{name}.pool: there is no pool {queue.pool}")

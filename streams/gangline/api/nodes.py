@@ -12,8 +12,8 @@ from gangline.core.rows import node_row
 from gangline.core.state import State
 from gangline.formats import fields as f
 from gangline.model import limits
-from gangline.model.faults import FaultEvent, FaultKind, fault_key
-from gangline.model.requests import ResetDevice, Service, SetService
+from gangline.model.faults import FaultEvent, FaultKind, FaultTally, fault_key
+from gangline.model.requests import Release, ResetDevice, Service, SetService
 from gangline.model.units import parse_duration
 from gangline.wire.topics import Topic
 
@@ -23,6 +23,11 @@ async def list_nodes(backend: Backend, request: Request) -> Response:
     names = {name for state in backend.views.states for name in state.nodes}
     found = [_find(backend, name) for name in sorted(names, key=_natural)]
     return reply([node_row(state, node) for state, node in found])
+
+
+async def show_node(backend: Backend, request: Request) -> Response:
+    await backend.catch_up()
+    return reply(node_row(*_find(backend, request.path_params["node"])))
 
 
 async def set_service(backend: Backend, request: Request) -> Response:
@@ -47,32 +52,43 @@ async def reset_device(backend: Backend, request: Request) -> Response:
     return reply(node_row(state, node))
 
 
+async def release(backend: Backend, request: Request) -> Response:
+    with fields_of(await read_json(request)) as body:
+        device = body.take("device", count, None)
+    await backend.catch_up()
+    state, node = _find(backend, request.path_params["node"], device)
+    order = Release(request_id(request), backend.user, node.name, device)
+    await backend.order(Topic.ADMIN, state, order)
+    return reply(node_row(state, node))
+
+
 async def publish_fault(backend: Backend, request: Request) -> Response:
     with fields_of(await read_json(request)) as body:
         device, code = body.take("device", count, None), body.need("code", _code, "")
         kind = body.take("kind", f.choice({each: each for each in FaultKind}), FaultKind.OCCUR)
         message = body.take("message", f.text, "")[: limits.TEXT_LENGTH]
+        severity = body.take("severity", f.within(count, 0, 3), None)
     await backend.catch_up()
     state, node = _find(backend, request.path_params["node"], device)
     key, identity = fault_key(device, code), request_id(request)
     if identity in backend.faults_sent:
         return reply(node_row(state, node))
-    before = node.faults.get(key)
-    if kind is FaultKind.RECOVER and not (before and before.tally.uncleared):
+    before = _tally(node, key)
+    if kind is FaultKind.RECOVER and not (before and before.uncleared):
         active = ", ".join(
             each.tally.label for each in node.faults.values() if each.tally.uncleared
         )
         raise Failure(409, f"{node.name} has no such fault to clear; it has {active or 'none'}")
-    event = FaultEvent(identity, node.name, device, code, kind, message)
+    # Another API process may have sent this very event, and then no change would ever come.
+    repeat = before and before.ongoing and node.faults[key].blocks
+    event = FaultEvent(identity, node.name, device, code, kind, message, severity)
     late = "the fault was sent but has not come through; are the monitor and the decider running?"
     async with backend.patiently(504, late):
         await backend.bus.send_for_node(backend.producer, Topic.FAULTS, node.name, event)
         if kind is FaultKind.RECOVER:
-            await backend.views.until(lambda: node.faults.get(key) != before)
-        else:
-            await backend.views.until(
-                lambda: key in node.faults and node.faults[key].tally.uncleared
-            )
+            await backend.views.until(lambda: _tally(node, key) != before)
+        elif not repeat:
+            await backend.views.until(lambda: _tally(node, key) not in (None, before))
     backend.faults_sent.append(identity)
     return reply(node_row(state, node))
 
@@ -86,6 +102,10 @@ def _find(backend: Backend, name: str, device: int | None = None) -> tuple[State
         have = ", ".join(map(str, indexes)) or "none"
         raise Failure(404, f"{name} has no device {device}; it has {have}")
     return state, node
+
+
+def _tally(node: Node, key: str) -> FaultTally | None:
+    return node.faults[key].tally if key in node.faults else None
 
 
 def _code(value: object) -> str:

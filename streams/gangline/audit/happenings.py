@@ -1,14 +1,34 @@
 """What befell a pool's nodes, and what its operators did, as the journal shows it."""
 
+from dataclasses import dataclass, field
+
 from msgspec.structs import replace
 
 from gangline.audit.source import Step
+from gangline.core.health.verdicts import base_level
 from gangline.model import events as e
 from gangline.model import requests as r
 from gangline.model import workload as w
-from gangline.model.faults import FaultTally
+from gangline.model.commands import Repair
+from gangline.model.levels import EVICTS, FaultTables
 from gangline.model.nodes import Device, NodeReport
 from gangline.sim.machine import SIMULATED_LABEL
+
+# A fault that shows again so soon after a reboot was never cured.
+_RELAPSE_MS = 5000
+
+
+@dataclass(slots=True)
+class _Course:
+    """One code on one device, so far."""
+
+    count: int = 0
+    cleared: int = 0
+    dismissed: int = 0
+    # The places in `found` of its occurrences since it last ended.
+    open: list[int] = field(default_factory=list)
+    # When a reboot seemed to cure it, and which occurrences that was.
+    rebooted: tuple[int, list[int]] | None = None
 
 
 class Happenings:
@@ -19,7 +39,11 @@ class Happenings:
         self.outages: dict[str, list[int]] = {}
         self._down: dict[str, int] = {}
         self._nodes: dict[str, tuple[str, w.SimNode]] = {}
-        self._tallies: dict[tuple[str, str], FaultTally] = {}
+        self._courses: dict[tuple[str, str], _Course] = {}
+        self._tables = FaultTables()
+        # The simulator orders these reboots itself, so they are no outages.
+        self._rebooting: set[str] = set()
+        self._repaired: set[str] = set()
 
     def take(self, step: Step) -> None:
         now = step.time - self._origin
@@ -35,8 +59,15 @@ class Happenings:
                         self._go_down(message.heartbeat.node, now - (message.as_of - since), False)
             elif isinstance(message, r.Request) and message.request in answered:
                 self._request(message, now)
+        ended = [each for each in step.events if isinstance(each, e.RepairEnded)]
+        self._repaired = {each.node for each in ended if each.error is None}
         for event in step.events:
             self._event(event, now)
+        self._rebooting -= {each.node for each in ended}
+        for event in step.events:
+            match event:
+                case e.RepairChanged(repair=e.RepairState(ordered=True, order=Repair(reboot=True))):
+                    self._rebooting.add(event.node)
 
     def _request(self, request: r.Request, now: int) -> None:
         if isinstance(request, r.SetService):
@@ -45,6 +76,10 @@ class Happenings:
                     now, request.node, request.service, request.reason, request.deadline_ms
                 )
             )
+        elif isinstance(request, r.ResetDevice):
+            self.found.append(w.Reset(now, request.node, request.device))
+        elif isinstance(request, r.Release):
+            self.found.append(w.Release(now, request.node, request.device))
         elif isinstance(request, r.ApplyPolicy):
             self.found.append(w.PolicyChange(now, request.policy))
         elif isinstance(request, r.ConfirmOutage):
@@ -60,15 +95,55 @@ class Happenings:
                 self._come_back(event.node, now, False)
         elif isinstance(event, e.HealthChanged):
             self.found.append(w.Fault(now, event.node, None, "unhealthy", event.unhealthy is None))
+        elif isinstance(event, e.PolicyChanged):
+            self._tables = event.policy.faults
+        elif isinstance(event, e.FaultForgotten):
+            self._courses.pop((event.node, event.key), None)
         elif isinstance(event, e.FaultChanged):
-            tally = event.tally
-            before = self._tallies.get((event.node, tally.key))
-            fault = w.Fault(now, event.node, tally.device, tally.code, kills=event.fatal)
-            if tally.count > (before.count if before else 0):
-                self.found.append(fault)
-            if not tally.uncleared:
-                self.found.append(replace(fault, clear=True))
-            self._tallies[event.node, tally.key] = tally
+            self._fault(event, now)
+
+    def _fault(self, event: e.FaultChanged, now: int) -> None:
+        """Time or a policy can change a verdict too, which is nothing that befell the node."""
+        tally, key = event.tally, (event.node, event.tally.key)
+        if key not in self._courses or tally.count < self._courses[key].count:
+            self._courses[key] = _Course()
+        course = self._courses[key]
+        cleared = tally.cleared > course.cleared
+        if cleared and tally.uncleared:
+            self._end_fault(course, event, now)
+        if tally.count > course.count:
+            self._begin_fault(course, event, now)
+        if (cleared and not tally.uncleared) or event.verdict.dismissed > course.dismissed:
+            self._end_fault(course, event, now)
+        course.count, course.cleared = tally.count, tally.cleared
+        course.dismissed = event.verdict.dismissed
+
+    def _begin_fault(self, course: _Course, event: e.FaultChanged, now: int) -> None:
+        tally, rebooted, course.rebooted = event.tally, course.rebooted, None
+        if rebooted and now - rebooted[0] <= _RELAPSE_MS:
+            # The simulator reports again what a reboot does not cure.
+            course.open = rebooted[1]
+            self._set_heals(course.open, False)
+            return
+        kills = not event.verdict.link and base_level(self._tables, tally) in EVICTS
+        fault = w.Fault(now, event.node, tally.device, tally.code, kills=kills)
+        once = tally.uncleared and not tally.ongoing
+        course.open.append(len(self.found))
+        self.found.append(replace(fault, severity=tally.severity, once=once))
+
+    def _end_fault(self, course: _Course, event: e.FaultChanged, now: int) -> None:
+        """A repair's cure is left to the simulator. A release is taken to follow a cure by hand."""
+        tally, places, course.open, course.rebooted = event.tally, course.open, [], None
+        if event.node in self._repaired:
+            self._set_heals(places, True)
+            if event.node in self._rebooting and tally.ongoing:
+                course.rebooted = (now, places)
+        elif places:
+            self.found.append(w.Fault(now, event.node, tally.device, tally.code, clear=True))
+
+    def _set_heals(self, places: list[int], heals: bool) -> None:
+        for place in places:
+            self.found[place] = replace(self.found[place], heals=heals)
 
     def _registered(self, event: e.NodeRegistered, now: int) -> None:
         offer = event.registration
@@ -84,7 +159,7 @@ class Happenings:
                 labels,
             ),
             *(offer.resources, offer.dedicated, offer.queues, offer.production_only, first.cores),
-            offer.address,
+            *(offer.address, first.board, offer.can_reset, offer.can_reboot),
         )
         boot, before = self._nodes.get(event.node, (event.boot_id, None))
         if boot != event.boot_id:
@@ -95,7 +170,7 @@ class Happenings:
         self._nodes[event.node] = (event.boot_id, node)
 
     def _go_down(self, node: str, since: int, reboot: bool) -> None:
-        if node not in self._down:
+        if node not in self._down and node not in self._rebooting:
             self._down[node] = len(self.found)
             self.outages.setdefault(node, []).append(len(self.found))
             self.found.append(w.Outage(max(since, 0), node, None, reboot))

@@ -86,7 +86,7 @@ def _concerns(given: JournalInput, requests: set[str], nodes: set[str]) -> bool:
     message = given.message
     if isinstance(message, NodeReport):
         return message.heartbeat.node in nodes
-    if isinstance(message, r.SetService | r.ResetDevice):
+    if isinstance(message, r.SetService | r.ResetDevice | r.Release):
         return message.node in nodes
     return isinstance(message, r.Request) and message.request in requests
 

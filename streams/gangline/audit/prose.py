@@ -5,8 +5,10 @@ from collections.abc import Iterable
 
 from msgspec.structs import asdict
 
+from gangline.core.conditions import remedy_text
 from gangline.model import events as e
 from gangline.model import requests as r
+from gangline.model.faults import FaultTally, Verdict
 from gangline.model.journal import Input
 from gangline.model.nodes import NodeReport
 from gangline.model.units import format_span, plural
@@ -24,8 +26,14 @@ def event(what: e.Event) -> str:
             return (
                 f"job {what.job}: "
                 + ("all replicas" if what.ranks is None else f"ranks {what.ranks}")
-                + " told to stop"
+                + (" told to checkpoint and stop" if what.warn else " told to stop")
             )
+        case e.AttemptPaused():
+            return f"job {what.job} paused; it keeps its place until {what.node} is fit"
+        case e.SparesChanged():
+            return f"job {what.job} keeps as spares: {_some(what.nodes) or 'none'}"
+        case e.RetryRefunded():
+            return f"job {what.job} gets a retry back, since a node caused its error"
         case e.NodesClaimed(nodes=[_, *_]):
             return (
                 f"job {what.job} preempts jobs {_some(what.victims)} to run on {_some(what.nodes)}"
@@ -57,11 +65,56 @@ def event(what: e.Event) -> str:
         case e.ServiceChanged():
             return f"{what.node} is {what.service}" + (f": {what.reason}" if what.reason else "")
         case e.FaultChanged():
-            verdict = (
-                "cleared" if not what.tally.uncleared else "fatal" if what.fatal else "harmless"
-            )
-            return f"{what.node}: {what.tally.label} is {verdict}"
+            return f"{what.node}: {what.tally.label} {_verdict(what.tally, what.verdict)}"
+        case e.NodeEvent() if words := _health(what):
+            return f"{what.node}{words}"
     return _plainly(what)
+
+
+def _health(what: e.NodeEvent) -> str | None:
+    """What follows the node's name."""
+    match what:
+        case e.RepairChanged(repair=e.RepairState(on_probation=True)):
+            return " is watched for a moment before it takes work"
+        case e.RepairChanged(repair=e.RepairState() as repair):
+            remedy = remedy_text(repair.order) + (" that an operator asked for" * repair.by_hand)
+            return f": {remedy} is ordered" if repair.ordered else f" makes way for {remedy}"
+        case e.RepairChanged():
+            return ": it is no longer under repair"
+        case e.RepairDeferred(held_back_since=int()):
+            return ": its repair is held back by the cap on repairs"
+        case e.RepairDeferred(until=int()):
+            return ": its repair waits for a delay to pass"
+        case e.RepairDeferred():
+            return ": no repair is put off any more"
+        case e.RepairEnded():
+            return f": its repair failed: {what.error}" if what.error else ": its repair is done"
+        case e.NodeIsolated():
+            return f" is isolated: {what.reason}"
+        case e.NodeReleased():
+            return " is released" if what.device is None else f": device {what.device} is released"
+        case e.NodeNoted():
+            return f", for its history: {what.text}"
+        case e.RiskChanged():
+            return f" has a risk score of {what.score:.2f}"
+        case e.AccusersChanged(jobs=[], proofs=0):
+            return " is no longer suspected of making jobs fail"
+        case e.AccusersChanged():
+            return (
+                f": jobs that failed only there: {_some(what.jobs) or 'none'};"
+                f" {plural(what.proofs, 'job')} failed there and then succeeded elsewhere"
+            )
+    return None
+
+
+def _verdict(tally: FaultTally, verdict: Verdict) -> str:
+    if verdict.levels:
+        link = " for its network link" if verdict.link else ""
+        why = f": {verdict.why_escalated}" if verdict.escalated else ""
+        return f"is at {' and '.join(verdict.levels)}{link}{why}"
+    if not tally.uncleared:
+        return "is cleared"
+    return "is dealt with" if verdict.dismissed >= tally.count else "happened, and is over"
 
 
 def given(what: Input) -> str:
@@ -72,6 +125,11 @@ def given(what: Input) -> str:
             return f"{what.user} cancelled job {what.job}"
         case r.SetService():
             return f"{what.user} set {what.node} {what.service}"
+        case r.ResetDevice():
+            return f"{what.user} asked for a reset of {what.node} device {what.device}"
+        case r.Release():
+            device = "" if what.device is None else f" device {what.device}"
+            return f"{what.user} released {what.node}{device}"
         case r.ApplyPolicy():
             return f"{what.user} applied a policy"
         case NodeReport(silent_since=int() as since):

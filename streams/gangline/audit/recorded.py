@@ -140,6 +140,8 @@ class Recorded:
             if attempt.running_at is not None:
                 began = attempt.running_at - self._origin
                 progress.resume(began, number, attempt.size)
+                if attempt.warned:
+                    progress.save(max(halted, began))
                 progress.pause(max(halted, began))
                 work = max(work, progress.done)
             # Where peers survive, they are stopped later or not at all.

@@ -19,10 +19,10 @@ def on_cluster(workload: w.Workload, nodes: list[w.SimNode]) -> w.Workload:
     heirs |= dict(zip([name for name in recorded if name not in heirs], spare, strict=False))
     happenings: list[w.Happening] = []
     for what in workload.happenings:
-        if not isinstance(what, w.Fault | w.Outage | w.ServiceChange | w.Join):
+        if not isinstance(what, w.NodeHappening | w.Join):
             happenings.append(what)
         elif not isinstance(what, w.Join) and (heir := heirs.get(what.node)):
-            if isinstance(what, w.Fault) and what.device is not None and heir.devices:
+            if isinstance(what, w.Fault | w.Reset | w.Release) and what.device and heir.devices:
                 what = replace(what, device=what.device % heir.devices)
             happenings.append(replace(what, node=heir.name))
     notes = list(workload.notes)

@@ -2,11 +2,12 @@
 
 import shlex
 import socket
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
-from gangline.cli.output import Brokers
+from gangline.cli.output import AsJson, Brokers, plain, show, table
 from gangline.cli.parts import run_until_signalled
 from gangline.local.home import Home
 from gangline.model import limits
@@ -23,7 +24,7 @@ def agent(
     devices: Annotated[
         int | None,
         typer.Option(
-            min=0, max=limits.DEVICES_PER_NODE, help="Emulate this many. [default: those in /dev]"
+            min=0, max=limits.DEVICES_PER_NODE, help="Emulate this many. [default: the real ones]"
         ),
     ] = None,
     cpu: Annotated[str | None, typer.Option(metavar="CORES", help="[default: all]")] = None,
@@ -50,17 +51,60 @@ def agent(
     pool: Annotated[int, typer.Option(min=0)] = 0,
     heartbeat: Annotated[str, typer.Option(metavar="TIME", help="Time between heartbeats.")] = "5s",
     reset_command: Annotated[
-        str, typer.Option(help="Resets the device whose index is appended.")
+        str, typer.Option(help="Resets the ring of the device whose index or UUID is appended.")
     ] = "",
+    reboot_command: Annotated[str, typer.Option(help="Reboots this host.")] = "",
+    repair_timeout: Annotated[
+        str, typer.Option(metavar="TIME", help="For either command.")
+    ] = "150s",
+    ignore_holder: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A daemon that the repair commands stop. Repeatable."),
+    ] = None,
+    check: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME[:WHEN,...]=COMMAND", help="A check of your own. Repeatable."),
+    ] = None,
+    check_every: Annotated[str, typer.Option(metavar="TIME", help="Time between checks.")] = "1m",
+    check_timeout: Annotated[str, typer.Option(metavar="TIME", help="For each --check.")] = "1m",
+    disk: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="Must have room. Repeatable. [default: the home]"),
+    ] = None,
+    min_free: Annotated[str, typer.Option(metavar="SIZE", help="On each --disk.")] = "256Mi",
+    mount: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="Must be mounted, and answer. Repeatable."),
+    ] = None,
+    infiniband_port: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="DEVICE:PORT", help="Must be active. Repeatable. [default: those ever active]"
+        ),
+    ] = None,
+    status_file: Annotated[
+        Path | None, typer.Option(help="Lists the replicas. [default: in the agent's folder]")
+    ] = None,
+    inspect: Annotated[
+        bool, typer.Option("--inspect", help="Print the devices and the checks' results, and exit.")
+    ] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Run replicas on this host. They go on running if the agent is stopped."""
+    import asyncio
+
     import msgspec
 
     from gangline.agent import host
     from gangline.agent.agent import Agent, AgentOptions
+    from gangline.agent.devices.inventory import Inventory, discover, emulate
+    from gangline.agent.health.checks import CheckOptions, parse_check
+    from gangline.agent.inspection import inspect_host
+    from gangline.agent.repairs import RepairOptions
     from gangline.formats import fields as f
     from gangline.formats.shapes import amounts
     from gangline.model.nodes import Device, Registration
+    from gangline.model.products import PRODUCT_LABEL
     from gangline.model.units import parse_cpu, parse_duration, parse_memory
     from gangline.model.validation import name_problems
 
@@ -71,17 +115,52 @@ def agent(
             "memory": memory,
             "heartbeat": heartbeat,
             "reset-command": reset_command,
+            "reboot-command": reboot_command,
+            "repair-timeout": repair_timeout,
+            "check": check,
+            "check-every": check_every,
+            "check-timeout": check_timeout,
+            "min-free": min_free,
             "resource": _pairs(resource),
         },
         [],
         "--",
     )
-    found = host.find_devices() if devices is None else host.emulated_devices(devices)
+
+    def seconds(flag: str) -> float:
+        return flags.take(flag, f.within(parse_duration, 100, limits.DURATION_MS), 0) / 1000
+
+    def words(flag: str) -> list[str]:
+        return flags.take(flag, lambda line: shlex.split(str(line)), [])
+
+    home = Home()
+    repairs = RepairOptions(
+        words("reset-command"),
+        words("reboot-command"),
+        seconds("repair-timeout"),
+        ignore_holder or [],
+    )
+    checks = CheckOptions(
+        flags.take("check", f.each(parse_check), []),
+        # The home does not exist before the first start.
+        [*map(Path, disk or [])] or [next(filter(Path.exists, [home.path, *home.path.parents]))],
+        [*map(Path, mount or [])],
+        infiniband_port or [],
+        flags.take("min-free", f.within(parse_memory, 0, limits.MEMORY_MIB), 0),
+        seconds("check-every"),
+        seconds("check-timeout"),
+    )
+    if len({each.name for each in checks.commands}) < len(checks.commands):
+        flags.complain("check", "two checks have the same name")
+    if as_json and not inspect:
+        flags.complain("json", "goes only with --inspect")
+    if status_file and (status_file.is_dir() or not status_file.parent.is_dir()):
+        flags.complain("status-file", "must name a file in a folder that exists")
     offer = Registration(
         address or socket.gethostname(),
         flags.take("cpu", f.within(parse_cpu, 1, limits.CPU_MILLI), host.cpu_milli()),
         flags.take("memory", f.within(parse_memory, 1, limits.MEMORY_MIB), host.memory_mib()),
-        [Device(each.index, model or each.model, npu_cores) for each in found],
+        [],
         _pairs(label) | ({host.EMULATED_LABEL: "true"} if devices is not None else {}),
         pool,
         flags.take("heartbeat", f.within(parse_duration, 100, limits.HEARTBEAT_INTERVAL_MS), 5000),
@@ -89,26 +168,71 @@ def agent(
         dedicated=dedicated or [],
         queues=queue or [],
         production_only=production_only,
+        can_reset=bool(repairs.reset_command),
+        can_reboot=bool(repairs.reboot_command),
     )
-    reset = flags.take("reset-command", lambda line: shlex.split(str(line)), [])
     f.refuse_any(map(str, [*name_problems("--name", node), *flags.problems]))
-    try:
-        msgspec.convert(msgspec.to_builtins(offer), Registration)
-    except msgspec.ValidationError as error:
-        raise Refused(f"the monitor would refuse this node: {error}") from error
 
-    home = Home()
+    def take_stock(roster_file: Path | None) -> tuple[Inventory, Registration]:
+        found = asyncio.run(discover(roster_file)) if devices is None else emulate(devices)
+        # A lost device cannot say what it is, and the first one's model names the node's product.
+        usual = next((chip.model for chip in found.chips if chip.model), "")
+        product = next((chip.product for chip in found.chips if chip.product), "")
+        whole = msgspec.structs.replace(
+            offer,
+            devices=[
+                Device(index, model or chip.model or usual, npu_cores, chip.board)
+                for index, chip in enumerate(found.chips)
+            ],
+            labels=({PRODUCT_LABEL: product} if product else {}) | offer.labels,
+        )
+        try:
+            return found, msgspec.convert(msgspec.to_builtins(whole), Registration)
+        except msgspec.ValidationError as error:
+            raise Refused(f"the monitor would refuse this node: {error}") from error
+
+    if inspect:
+        show(asyncio.run(inspect_host(*take_stock(None), checks)), as_json, _describe)
+        return
     settings = home.settings(brokers, for_agent=True)
     settings.client_options()  # a bad setting is refused now, not retried for ever
 
-    async def run() -> None:
-        options = AgentOptions(
-            node, offer, home.folder("agents", node), home.folder("secrets"), reset
-        )
-        await Agent(settings, options).run()
+    async def run(options: AgentOptions, inventory: Inventory) -> None:
+        await Agent(settings, options, inventory).run()
 
     with home.lock(f"agent-{node}", f"an agent for {node} already runs in {home.path}"):
-        run_until_signalled(run())
+        folder = home.folder("agents", node)
+        inventory, whole = take_stock(folder / "devices.json")
+        options = AgentOptions(
+            node, whole, folder, home.folder("secrets"), repairs, checks, status_file
+        )
+        run_until_signalled(run(options, inventory))
+
+
+def _describe(found: dict[str, Any]) -> str:
+    columns = ("index", "model", "memory_mib", "bus_id", "uuid", "board")
+    devices = table(
+        [*(column.upper().replace("_", " ") for column in columns), "PROCESSES", "HEALTH"],
+        (
+            [
+                *(each[column] for column in columns),
+                len(each["pids"]),
+                ",".join(each["faults"]) or "ok",
+            ]
+            for each in found["devices"]
+        ),
+    )
+    facts = {"devices from": found["driver"], "Xids from": found["xids_from"]} | found["labels"]
+    return "\n\n".join(
+        [
+            "\n".join(plain(f"{key}: {value}") for key, value in facts.items() if value),
+            devices if found["devices"] else "no devices",
+            table(
+                ["CHECK", "RESULT"],
+                ([each["name"], each["problem"] or "ok"] for each in found["checks"]),
+            ),
+        ]
+    )
 
 
 def _pairs(settings: list[str] | None) -> dict[str, str]:

@@ -5,9 +5,11 @@ from typing import Annotated
 
 import typer
 
-from gangline.cli.output import AsJson, note, plain, show, some, table
+from gangline.cli.output import AsJson, moment, note, plain, show, some, table
 from gangline.client import Json
 from gangline.local.home import Home
+from gangline.model.faults import canonical_code
+from gangline.model.levels import Level
 from gangline.model.limits import AMPLE
 from gangline.model.units import format_memory
 
@@ -20,9 +22,18 @@ Reason = Annotated[str, typer.Option(help="Shown beside the node.")]
 
 
 @app.command()
-def nodes(as_json: AsJson = False) -> None:
+def nodes(
+    node: Annotated[
+        str | None,
+        typer.Argument(metavar="[NODE]", help="Show this one, with its faults and history."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
     """List the nodes, and what each has free."""
     client = Home().client()
+    if node is not None:
+        show(client.node(node), as_json, node_detail)
+        return
     show(client.nodes(), as_json, node_table)
     for notice in client.status()["notices"]:
         note(notice)
@@ -59,17 +70,35 @@ def fault(
     code: Annotated[str, typer.Option(help="Such as xid-79.")],
     device: Annotated[int | None, typer.Option(min=0, help="[default: the whole node]")] = None,
     clear: Annotated[bool, typer.Option("--clear", help="The fault is over.")] = False,
+    once: Annotated[bool, typer.Option("--once", help="An event with no duration.")] = False,
+    severity: Annotated[
+        int | None,
+        typer.Option(
+            min=0, max=3, help="From 0, a suggestion, to 3, critical. For unlisted codes."
+        ),
+    ] = None,
     message: str = "",
     as_json: AsJson = False,
 ) -> None:
-    """Publish a fault. A fatal one takes the device out of service until it is cleared."""
-    row = Home().client().fault(node, device, code, "recover" if clear else "occur", message)
+    """Publish a fault. Its level in the policy says what follows."""
+    if clear and once:
+        raise typer.BadParameter("give --clear or --once, not both")
+    kind = "recover" if clear else "once" if once else "occur"
+    row = Home().client().fault(node, device, code, kind, message, severity)
     show(row, as_json, _summary)
-    same = [
-        each for each in row["faults"] if (each["device"], each["code"]) == (device, code.lower())
-    ]
-    if same and not same[0]["fatal"]:
-        note(f"The policy counts {code} as harmless, so it was only recorded.")
+    levels = {(each["device"], each["code"]): each["level"] for each in row["faults"]}
+    if levels.get((device, canonical_code(code))) == Level.NOT_HANDLE:
+        note(f"{code} is at level {Level.NOT_HANDLE}, so it was only recorded.")
+
+
+@app.command()
+def release(
+    node: NodeName,
+    device: Annotated[int | None, typer.Option(min=0, help="[default: the whole node]")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Vouch for a node or a device: end its isolation, and dismiss its faults."""
+    show(Home().client().release(node, device), as_json, _summary)
 
 
 @app.command()
@@ -135,18 +164,52 @@ def show_policy(as_json: AsJson = False) -> None:
 
 
 @policy_app.command("apply")
-def apply_policy(file: Path, as_json: AsJson = False) -> None:
-    """Replace the policy. A key that the file leaves out takes its default."""
-    from gangline.formats.policy import policy_document, read_policy
+def apply_policy(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...")], as_json: AsJson = False
+) -> None:
+    """Replace the policy, or load MindCluster's fault tables into it.
 
-    document = policy_document(read_policy(file))
-    show(Home().client().apply_policy(document), as_json, lambda _: "policy applied")
+    A key that a policy file leaves out takes its default, but for `faults`, which is kept.
+    """
+    from gangline.formats.policy import amend_policy, read_policy_files
+    from gangline.model.policy import Policy
+
+    named = read_policy_files(files)
+    # Checked here too, where a problem can be given its file's name.
+    amend_policy(Policy(), named)
+    documents = [document for _, document in named]
+    show(Home().client().apply_policy(documents), as_json, lambda _: "policy applied")
 
 
 def _summary(row: Json) -> str:
     reason = f" ({row['reason']})" if row["reason"] else ""
     free = f"{row['free_devices']} of {row['devices']} devices free"
     return plain(f"{row['name']} is {row['state']}{reason}; {free}")
+
+
+def node_detail(row: Json) -> str:
+    facts = {
+        "pool": row["pool"],
+        "jobs": ", ".join(row["jobs"]) or "none",
+        "risk": f"{row['risk']:g}",
+        "repair": row["repair"] or "none",
+    }
+    parts = ["\n".join([_summary(row), *(plain(f"{key}: {text}") for key, text in facts.items())])]
+    if row["faults"]:
+        faults = [
+            [
+                "all" if each["device"] is None else each["device"],
+                *(each["code"], each["level"] or "-", "yes" if each["blocks"] else "no"),
+                *(each["count"], moment(each["last_at"]), each["message"]),
+            ]
+            for each in row["faults"]
+        ]
+        headings = ["DEVICE", "FAULT", "LEVEL", "BLOCKS", "COUNT", "LATEST", "MESSAGE"]
+        parts.append(table(headings, faults))
+    if row["history"]:
+        history = ([moment(each["time"]), each["text"]] for each in row["history"])
+        parts.append(table(["TIME", "HISTORY"], history))
+    return "\n\n".join(parts)
 
 
 def node_table(rows: list[Json]) -> str:

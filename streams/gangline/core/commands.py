@@ -7,7 +7,7 @@ from gangline.core.evolve import evolve
 from gangline.core.records import ABANDONED, STOPPING, Job, Node, Replica
 from gangline.core.state import State
 from gangline.model import events as e
-from gangline.model.commands import Command, GangChunk, Launch, Member, Reset, Start, Stop
+from gangline.model.commands import Command, GangChunk, Launch, Member, Start, Stop
 
 # Members ride in every node's command only while that stays small; beyond, it would be quadratic.
 INLINE_ALLOTMENTS = 16
@@ -61,13 +61,13 @@ def _members(state: State, job: Job) -> list[Member]:
 
 
 class _Draft:
-    __slots__ = ("forget", "reset", "resync", "shut_down", "start", "stop")
+    __slots__ = ("forget", "repair", "resume", "resync", "shut_down", "start", "stop")
 
     def __init__(self) -> None:
         self.start: list[Replica] = []
         self.stop: dict[str, Replica] = {}
         self.forget: dict[str, None] = {}
-        self.reset: list[Reset] = []
+        self.repair = self.resume = False
         self.resync = False
         self.shut_down: str | None = None
 
@@ -98,8 +98,12 @@ class _Drafts:
             drafts[event.node].forget |= dict.fromkeys(event.launches)
         elif isinstance(event, e.ResyncOrdered):
             drafts[event.node].resync = True
-        elif isinstance(event, e.ResetOrdered):
-            drafts[event.node].reset.append(event.reset)
+        elif isinstance(event, e.RepairChanged):
+            if event.repair and event.repair.ordered:
+                drafts[event.node].repair = True
+        elif isinstance(event, e.AttemptEnded):
+            if event.paused_on:
+                drafts[event.paused_on].resume = True
         elif isinstance(event, e.ShutDownOrdered):
             drafts[event.node].shut_down = event.reason
 
@@ -126,7 +130,10 @@ class _Drafts:
             self._starts(draft.start) if draft.start else [],
             [self._stop_order(replica) for replica in draft.stop.values()],
             list(draft.forget),
-            draft.reset,
+            node.repair.order
+            if node.repair and node.repair.ordered and (draft.repair or draft.resync)
+            else None,
+            draft.resume,
             draft.resync,
             draft.shut_down,
         )
@@ -136,7 +143,15 @@ class _Drafts:
             # No grace: it must not overwrite its successor's checkpoint.
             return Stop(replica.launch, 0, "its job has gone on without it")
         job = self._state.jobs[replica.job]
-        return Stop(replica.launch, job.spec.grace_ms, job.reason or job.attempts[-1].detail or "")
+        attempt, grace = job.attempts[-1], job.spec.grace_ms
+        paused = attempt.pause is not None and attempt.pause[0] == replica.node and not job.outcome
+        return Stop(
+            replica.launch,
+            grace,
+            job.reason or attempt.detail or "",
+            paused,
+            grace * attempt.warned,
+        )
 
     def _starts(self, replicas: list[Replica]) -> list[Start]:
         launches: dict[tuple[str, int, int], list[Launch]] = defaultdict(list)
@@ -170,4 +185,6 @@ class _Drafts:
             spec.framework,
             spec.cut_off_ms,
             share,
+            spec.checkpoint_signal,
+            spec.hang,
         )

@@ -49,10 +49,10 @@ def _jobs_ahead(state: State, line: Line, job: Job) -> list[Job]:
     ours, ahead = turns.place(line), []
     for other in state.waiting.lines.values():
         place = turns.place(other)
-        if other.size[0] <= state.capacity.usable.devices and place[:3] <= ours[:3]:
-            level = place[:3] == ours[:3]
+        if other.size[0] <= state.capacity.usable.devices and place[:4] <= ours[:4]:
+            level = place[:4] == ours[:4]
             ahead += [
-                (place[:3], *each) for each in other.jobs if not level or each[0] < job.serial
+                (place[:4], *each) for each in other.jobs if not level or each[0] < job.serial
             ]
     return [state.jobs[job_id] for *_, job_id in sorted(ahead)]
 

@@ -29,7 +29,7 @@ def why_waiting(state: State, line: Line) -> str:
         return never
     if state.queues.is_stopped(line.queue):
         return f"queue {line.queue} is stopped"
-    if claim := state.jobs[line.first].claim:
+    if (claim := state.jobs[line.first].claim) and claim.victims:
         return f"waiting for {plural(len(claim.victims), 'preempted job')} to stop"
     if over := exceeded(state, line, line.amounts, changes := promised(state)):
         account, resource = over
@@ -97,7 +97,7 @@ def _owner(account: str) -> str:
 def _absence(node: Node) -> str:
     if node.presence != "alive":
         return "not heard from"
-    return "faulty" if node.service == "open" else "cordoned or drained"
+    return "faulty or under repair" if node.service == "open" else "cordoned or drained"
 
 
 def _lack(state: State, need: Need, room: Room) -> str:
@@ -149,10 +149,7 @@ def _shortfall(demand: Demand, supply: Supply) -> str:
 
 
 def _by_preempting(state: State, line: Line) -> str:
-    if (
-        not state.pool.policy.preemption
-        or not (claims := Claims(state, line, promised(state))).kinds
-    ):
+    if not state.pool.policy.preemption or not (claims := Claims(state, line, promised(state))):
         return ""
     search = Search(state, line, claims, claimed_nodes(state), promised(state))
     supply = search.supply_without(claims.allowed(claims.victims()))

@@ -4,13 +4,15 @@ from enum import IntEnum
 
 from msgspec import Struct, field
 
-from gangline.model.events import Allotment, Presence
-from gangline.model.faults import FaultTally
+from gangline.model.events import Allotment, Presence, RepairState
+from gangline.model.faults import FaultTally, Verdict
 from gangline.model.jobs import Cause, JobSpec, Outcome
+from gangline.model.levels import BLOCKS, EVICTS, WARNS, Level
 from gangline.model.nodes import PROTOCOL, Registration
 from gangline.model.policy import Policy
 from gangline.model.requests import Service
 from gangline.model.shapes import WHOLE, Amounts
+from gangline.model.units import DAY
 
 
 class Phase(IntEnum):
@@ -26,6 +28,9 @@ class Phase(IntEnum):
 
 
 SENT, STARTING, RUNNING, STOPPING, DONE, ENDED, ABANDONED = Phase
+
+
+_MISHAPS = (Cause.FAULT, Cause.NODE_LOST, Cause.RESIZED, Cause.DRAINED)
 
 
 class Replica(Struct, gc=False, array_like=True):
@@ -57,6 +62,10 @@ class Attempt(Struct, gc=False):
     running_at: int | None = None
     cause: Cause | None = None
     detail: str | None = None
+    culprit: str | None = None
+    # The node whose devices it waits for, and until when.
+    pause: tuple[str, int] | None = None
+    warned: bool = False
     stopped_at: int | None = None
     blame_until: int | None = None
     end: int | None = None
@@ -82,6 +91,13 @@ class Job(Struct, gc=False):
     outcome: Outcome | None = None
     reason: str | None = None
     ended: int | None = None
+    spares: list[str] = []
+    failed_on: list[str] = []
+
+    @property
+    def recovering(self) -> bool:
+        """Whether hardware, and not the job or the scheduler, ended its latest attempt."""
+        return bool(self.attempts) and self.attempts[-1].cause in _MISHAPS
 
     @property
     def open_attempt(self) -> Attempt | None:
@@ -90,11 +106,34 @@ class Job(Struct, gc=False):
 
 class Fault(Struct, frozen=True, gc=False):
     tally: FaultTally
-    fatal: bool
+    verdict: Verdict
 
     @property
     def blocks(self) -> bool:
-        return self.fatal and self.tally.uncleared
+        """Whether it keeps its device from all new work."""
+        verdict = self.verdict
+        if verdict.link:
+            return verdict.escalated is Level.MANUALLY_SEPARATE
+        return not BLOCKS.isdisjoint(verdict.levels)
+
+    @property
+    def unlinks(self) -> bool:
+        return self.verdict.link and not BLOCKS.isdisjoint(self.verdict.levels)
+
+    @property
+    def evicts(self) -> bool:
+        return self.blocks and not EVICTS.isdisjoint(self.verdict.levels)
+
+    @property
+    def warns(self) -> bool:
+        return self.unlinks or not WARNS.isdisjoint(self.verdict.levels)
+
+
+class PastRepair(Struct, frozen=True, gc=False):
+    time: int
+    reboot: bool
+    devices: list[int]
+    error: str | None
 
 
 class Node(Struct, gc=False):
@@ -114,6 +153,31 @@ class Node(Struct, gc=False):
     resynced: tuple[str, int] | None = None
     acknowledged: list[str] = []
     shut_down_session: str | None = None
+    repair: RepairState | None = None
+    repairs: list[PastRepair] = []
+    held_back_since: int | None = None
+    tend_at: int | None = None
+    isolation: str | None = None
+    losses: list[int] = []
+    history: list[tuple[int, str]] = []
+    risk: float = 0.0
+    risk_at: int = 0
+    accusers: list[str] = []
+    proofs: int = 0
+    accused_since: int = 0
+
+    def risk_now(self, now: int) -> float:
+        """It halves in the first day and has a long tail, as the rate of repeat faults does."""
+        return self.risk / (1 + (now - self.risk_at) / DAY)
+
+    @property
+    def deadline(self) -> int | None:
+        times = [self.evict_at, repair.deadline if (repair := self.repair) else None]
+        # No other repair is chosen until one that cannot be called off has ended.
+        if not (repair and (repair.ordered or repair.by_hand or repair.on_probation)):
+            times.append(self.tend_at)
+        times += [fault.verdict.recheck_at for fault in self.faults.values()]
+        return min((time for time in times if time is not None), default=None)
 
     @property
     def refusal(self) -> str | None:
@@ -181,6 +245,7 @@ class Pool(Struct):
     recent: dict[str, Recent] = {}
     # Over the latest jobs that ran and ended.
     runs: int = 0
+    last_success: int = -1
     run_ms: int = 0
 
     @property

@@ -1,7 +1,8 @@
 """Carry out requests, once each."""
 
-from gangline.core.health.faults import judge_faults_again
-from gangline.core.health.service import reset_device, set_service
+from gangline.core.health.faults import judge_again
+from gangline.core.health.repairs import release, reset_by_hand
+from gangline.core.health.service import set_service
 from gangline.core.health.silence import confirm_outage
 from gangline.core.jobs.lifecycle import end_job
 from gangline.core.sharing.tree import admit
@@ -23,17 +24,21 @@ def answer(turn: Turn, request: r.JobRequest | r.AdminRequest) -> None:
             job, refusal = _submit(turn, request)
         case r.CancelJob():
             job, refusal = request.job, _cancel(turn, request)
-        case r.SetService() | r.ResetDevice() if request.node not in turn.state.nodes:
+        case r.SetService() | r.ResetDevice() | r.Release() if request.node not in turn.state.nodes:
             refusal = f"no node is named {request.node}"
         case r.SetService():
             set_service(turn, request)
         case r.ResetDevice():
-            refusal = reset_device(turn, request)
+            refusal = reset_by_hand(turn, turn.state.nodes[request.node], request.device)
+        case r.Release():
+            release(turn, turn.state.nodes[request.node], request.device, request.user)
         case r.ConfirmOutage():
             refusal = confirm_outage(turn)
         case r.ApplyPolicy():
             turn.emit(e.PolicyChanged(request.policy))
-            judge_faults_again(turn)
+            for name in sorted(name for name, node in turn.state.nodes.items() if node.faults):
+                judge_again(turn, turn.state.nodes[name])
+                turn.nodes[name] = None
             turn.reordered = True
     turn.emit(e.RequestAnswered(request.request, job, refusal))
 

@@ -5,16 +5,17 @@ from functools import cache
 
 from msgspec import Struct
 
+from gangline.core.conditions import node_condition, repair_text, waits_for_a_person
 from gangline.core.explain import why_waiting
-from gangline.core.placement.room import faulty_devices
-from gangline.core.records import ABANDONED, Job, Node
+from gangline.core.records import ABANDONED, Fault, Job, Node
 from gangline.core.sharing.waiting import Line
 from gangline.core.state import State
 from gangline.model.events import Presence
 from gangline.model.jobs import Cause, launch_id
-from gangline.model.requests import Service
 from gangline.model.shapes import from_milli
 from gangline.model.units import format_duration, plural
+
+_NAMES_SHOWN = 6
 
 
 class AttemptRow(Struct, gc=False):
@@ -54,10 +55,16 @@ class ReplicaRow(Struct, gc=False):
 class FaultRow(Struct):
     device: int | None
     code: str
-    fatal: bool
+    level: str | None  # the gravest in force
+    blocks: bool
     count: int
     last_at: float
     message: str
+
+
+class HistoryRow(Struct):
+    time: float
+    text: str
 
 
 class NodeRow(Struct):
@@ -76,6 +83,9 @@ class NodeRow(Struct):
     labels: dict[str, str]
     jobs: list[str]
     faults: list[FaultRow]
+    risk: float
+    repair: str | None
+    history: list[HistoryRow]
 
 
 def _seconds(ms: int | None) -> float | None:
@@ -109,7 +119,10 @@ def job_rows(state: State) -> Callable[[Job], JobRow]:
             delay = format_duration(job.not_before - (job.attempts[-1].end or 0))
             reason = f"{job.attempts[-1].detail}; backing off for {delay}"
         elif job.outcome is None and job.attempts:
-            reason = job.attempts[-1].detail
+            attempt = job.attempts[-1]
+            reason = attempt.detail
+            if attempt.pause and attempt.end is None:
+                reason = f"paused until its devices on {attempt.pause[0]} are fit: {reason}"
         return JobRow(
             job.id,
             spec.name,
@@ -167,12 +180,8 @@ def node_row(state: State, node: Node) -> NodeRow:
     state.capacity.refresh()
     offer, bucket = node.registration, state.capacity.free.by_name.get(node.name)
     free = bucket.room if bucket else None
-    condition, reason = _node_condition(node)
-    faults = [
-        FaultRow(each.device, each.code, fault.fatal, each.count, each.last_at / 1000, each.message)
-        for fault in node.faults.values()
-        if (each := fault.tally).ongoing or fault.blocks
-    ]
+    condition, reason = node_condition(node)
+    faults = [each for each in node.faults.values() if each.tally.ongoing or each.verdict.levels]
     return NodeRow(
         node.name,
         condition,
@@ -188,34 +197,48 @@ def node_row(state: State, node: Node) -> NodeRow:
         dict(free.resources) if free else dict.fromkeys(offer.resources, 0),
         offer.labels,
         list({each.job: None for each in node.replicas.values() if each.phase is not ABANDONED}),
-        faults,
+        [_fault_row(fault) for fault in faults],
+        round(node.risk_now(state.pool.time), 2),
+        repair_text(node),
+        [HistoryRow(time / 1000, text) for time, text in node.history],
     )
 
 
-def _node_condition(node: Node) -> tuple[str, str | None]:
-    if node.service is Service.DECOMMISSIONED:
-        return "decommissioned", node.reason or None
-    if node.refusal:
-        return "refused", node.refusal
-    if node.presence is not Presence.ALIVE:
-        return node.presence.value, None if node.presence is Presence.LEFT else "no heartbeats"
-    if node.service is not Service.OPEN:
-        drained = node.service is Service.DRAINING and not node.replicas
-        return "drained" if drained else node.service.value, node.reason or None
-    if node.unhealthy is not None:
-        return "unhealthy", node.unhealthy
-    faults = ", ".join(fault.tally.label for fault in node.faults.values() if fault.blocks)
-    if faults:
-        return "unhealthy" if None in faulty_devices(node) else "degraded", faults
-    return "ready", None
+def _fault_row(fault: Fault) -> FaultRow:
+    tally, levels = fault.tally, fault.verdict.levels
+    return FaultRow(
+        tally.device,
+        tally.code,
+        levels[-1].value if levels else None,
+        fault.blocks,
+        tally.count,
+        tally.last_at / 1000,
+        tally.message,
+    )
 
 
 def notices(state: State) -> list[str]:
     """What an operator should know about the pool as a whole."""
-    if state.pool.outage_since is None:
-        return []
-    silent = plural(len(state.by_presence[Presence.SILENT]), "node")
-    return [
-        f"{silent} in pool {state.pool.number} went silent together, so no job is being restarted."
-        " If they are really gone, run `gangline confirm-outage`."
-    ]
+    pool, found = state.pool, []
+    if pool.outage_since is not None:
+        silent = plural(len(state.by_presence[Presence.SILENT]), "node")
+        found.append(
+            f"{silent} in pool {pool.number} went silent together, so no job is being restarted."
+            " If they are really gone, run `gangline confirm-outage`."
+        )
+    if state.held_back:
+        found.append(
+            f"The cap on repairs ({pool.policy.repair_percent}% of pool {pool.number}) holds back"
+            f" {_some(state.held_back)}. To lift it, raise `repair_percent` in the policy."
+        )
+    if isolated := {name for name, node in state.nodes.items() if waits_for_a_person(node)}:
+        found.append(
+            f"Isolated in whole or in part, and waiting for a person: {_some(isolated)}."
+            " `gangline nodes NODE` shows why, and `gangline release NODE` ends it."
+        )
+    return found
+
+
+def _some(names: set[str]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(sorted(names)[:_NAMES_SHOWN]) + more

@@ -4,6 +4,8 @@ from heapq import heapify, heappop, heappush
 from itertools import islice, takewhile
 
 from gangline.core.jobs.lifecycle import preempt
+from gangline.core.jobs.moves import grow_back, heed_warnings
+from gangline.core.jobs.recovery import best_plan, risky_nodes
 from gangline.core.placement.allot import allot
 from gangline.core.placement.demand import Demand
 from gangline.core.placement.holds import Hold, find_hold, leftovers
@@ -14,8 +16,9 @@ from gangline.core.records import Job
 from gangline.core.sharing.order import Place, Turns
 from gangline.core.sharing.preemption import Search
 from gangline.core.sharing.quotas import exceeded, promised, within_limits
+from gangline.core.sharing.spares import keep_spares, spare_nodes
 from gangline.core.sharing.victims import Claims, may_preempt
-from gangline.core.sharing.waiting import Line
+from gangline.core.sharing.waiting import Line, may_borrow
 from gangline.core.state import State
 from gangline.core.turn import Turn
 from gangline.model.events import NodesClaimed, WakeUpSet
@@ -34,17 +37,28 @@ def schedule(turn: Turn) -> None:
     state, pool = turn.state, turn.state.pool
     woken = pool.wake_at is not None and pool.wake_at <= turn.now
     # Nothing that waited through the last step can start unless something has changed.
-    if not (state.capacity.refresh() or turn.jobs or turn.reordered or woken):
+    if not (state.capacity.refresh() or turn.jobs or turn.nodes or turn.reordered or woken):
         return
+
+    def unclaimed(job: Job) -> Supply:
+        state.capacity.refresh()
+        closed = claimed_nodes(state) | spare_nodes(state, but=job)
+        return state.supply(state.capacity.free).but(closed)
+
+    if state.ailing:
+        heed_warnings(turn, unclaimed)
     wake = _Pass(turn, thorough=woken).run() if state.waiting.line_of else None
+    if state.with_spares:
+        keep_spares(turn)
+    if state.shrunken and (ripe := grow_back(turn, unclaimed)) is not None:
+        wake = ripe if wake is None else min(wake, ripe)
     if woken or (wake is not None and (pool.wake_at is None or wake < pool.wake_at)):
         turn.emit(WakeUpSet(wake))
 
 
 def claimed_nodes(state: State, but: Line | None = None) -> dict[str, Room | None]:
-    claims = (
-        state.jobs[job].claim for job, line in state.waiting.claimants.items() if line is not but
-    )
+    own = but.first if but else None
+    claims = (state.jobs[job].claim for job in state.claiming if job != own)
     return dict.fromkeys(sorted(name for claim in claims if claim for name in claim.nodes))
 
 
@@ -58,7 +72,7 @@ class _Pass:
         self._blocked: list[tuple[Place, Line, Demand]] = []
         self._holds: dict[bytes, Hold | None] = {}
         self._over_limit: set[bytes] = set()
-        self._may_preempt: dict[tuple[str, int], bool] = {}
+        self._may_preempt: dict[tuple[str, int, bool], bool] = {}
         self._held: set[str] = set()
         # For each hold, the supply that leaves it alone.
         self._around: dict[bytes, Supply] = {}
@@ -103,7 +117,7 @@ class _Pass:
                 and (now := self._turns.place(line)) != place
             ):
                 heappush(heap, (now, self._changes, line))
-            elif not hopeless and (self._start_one(line, place) or self._preempt_for(line)):
+            elif not hopeless and (self._start_one(line, place) or self._make_way(line)):
                 self._changes += 1
                 self._turns.forget()
                 if line.jobs:
@@ -115,7 +129,7 @@ class _Pass:
     def _is_hopeless(self, line: Line) -> bool:
         if line.size[0] <= self._state.capacity.free.devices:
             return False
-        if (kind := (line.queue, line.priority)) not in self._may_preempt:
+        if (kind := (line.queue, line.priority, line.recovering)) not in self._may_preempt:
             self._may_preempt[kind] = may_preempt(self._state, line)
         return not self._may_preempt[kind]
 
@@ -146,12 +160,21 @@ class _Pass:
             self._promised = promised(state, but=line)
             supply = state.supply(state.capacity.free).but(claimed_nodes(state, but=line))
             assert job.claim
+            expected = any(_is_stopping(state, victim) for victim in job.claim.victims)
+            if expected and line.recovering:
+                risky = risky_nodes(state, job).keys() - job.claim.nodes
+                supply = supply.but(dict.fromkeys(sorted(risky)))
             # Planning is greedy, so having more to choose from can make it fail.
             plan = self._plan(line, supply) or self._plan(line, supply, job.claim.nodes)
             if plan and not state.queues.is_stopped(line.queue):
                 self._start(job, plan)
-            elif not any(_is_stopping(state, victim) for victim in job.claim.victims):
+            elif not expected:
                 self._turn.emit(NodesClaimed(job.id, [], []))
+
+    def _kept_from(self, line: Line) -> dict[str, Room | None]:
+        job = self._state.jobs[line.first]
+        lent = not self._state.with_spares or may_borrow(job.spec)
+        return {} if lent else spare_nodes(self._state, but=job)
 
     def _plan(self, line: Line, supply: Supply, only: list[str] | None = None) -> Plan | None:
         state = self._state
@@ -159,7 +182,16 @@ class _Pass:
             return None
         if (demand := within_limits(state, line, self._promised)) is None:
             return None
+        supply = supply.but(self._kept_from(line))
+        job = state.jobs[line.first]
         plan = plan_gang(demand, supply, self._policy, None, only)
+        # Left to itself, a job that was stopped to grow might prefer to stay small and close.
+        if job.claim and job.id in state.shrunken and not state.gangs[job.id].ranks:
+            larger = demand.at_least(job.attempts[-1].size + 1)
+            if grown := plan_gang(larger, supply, self._policy, None, only):
+                demand, plan = larger, grown
+        if plan and only is None:
+            plan = best_plan(state, job, demand, supply, plan)
         if plan and self._policy.queues and exceeded(state, line, amounts_in(plan), self._promised):
             self._over_limit.add(line.key)
             return None
@@ -173,6 +205,10 @@ class _Pass:
         state, job_id = self._state, line.first
         if not (plan := self._plan(line, self._supply)):
             return False
+        # A large gang does better to wait a grace period than to take a node that just failed.
+        risky = risky_nodes(state, state.jobs[job_id]) if line.recovering else {}
+        if any(spot.node in risky for spot in plan) and self._preempt_for(line, risky):
+            return True
         if found := self._hold_against(place):
             holder, hold = found
             if not hold.nodes.isdisjoint(spot.node for spot in plan):
@@ -198,7 +234,8 @@ class _Pass:
             if line.key not in self._holds and self._tried < HOLDS_TRIED:
                 horizon, job = self._horizon(line), self._state.jobs[line.first]
                 held_for = self._turn.now - self._turns.overdue_at(line, job)
-                hold = find_hold(self._state, demand, self._closed, horizon, held_for)
+                closed = self._closed | self._kept_from(line)
+                hold = find_hold(self._state, demand, closed, horizon, held_for)
                 self._tried += hold is not None
                 self._held |= hold.nodes if hold else set()
                 self._holds[line.key] = hold if hold and hold.distance_ms <= horizon else None
@@ -217,12 +254,13 @@ class _Pass:
         if (oldest := hold.oldest_ms) is not None and oldest > waited:
             self._wakes.append(self._turn.now + max(self._policy.hold_horizon_ms - oldest, 0) + 1)
 
-    def _preempt_for(self, line: Line) -> bool:
+    def _make_way(self, line: Line) -> bool:
+        risky = risky_nodes(self._state, self._state.jobs[line.first]) if line.recovering else {}
+        return self._preempt_for(line, risky) or (bool(risky) and self._preempt_for(line, {}))
+
+    def _preempt_for(self, line: Line, shunned: dict[str, Room | None]) -> bool:
         state, turn = self._state, self._turn
-        if (
-            not may_preempt(state, line)
-            or not (claims := Claims(state, line, self._promised)).kinds
-        ):
+        if not may_preempt(state, line) or not (claims := Claims(state, line, self._promised)):
             return False
         if line.size[0] > state.capacity.free.devices + claims.devices:
             return False
@@ -230,10 +268,8 @@ class _Pass:
             self._wakes += [] if self._thorough else [turn.now + THOROUGH_MS]
             return False
         self._searches += 1
-        victims, search = (
-            claims.victims(),
-            Search(state, line, claims, self._closed, self._promised),
-        )
+        closed = self._closed | self._kept_from(line) | shunned
+        victims, search = claims.victims(), Search(state, line, claims, closed, self._promised)
         ripe = [victim for victim in victims if victim.protected_until <= turn.now]
         if not (eviction := search.cheapest(ripe)):
             if len(ripe) < len(victims) and search.cheapest(victims):
@@ -246,7 +282,7 @@ class _Pass:
         job = state.jobs[line.first]
         for victim in eviction.victims:
             if not victim.leaving:
-                preempt(turn, victim.job, job, reclaimed=victim.reclaimed)
+                preempt(turn, victim.job, job, reclaimed=victim.reclaimed, lent=victim.lent)
         nodes = list(dict.fromkeys(spot.node for spot in eviction.plan))
         turn.emit(
             NodesClaimed(

@@ -42,17 +42,41 @@ class State:
         self.usage = Usage(pool)
         self.timers = Timers(pool, self.jobs, self.gangs, self.nodes)
         self.by_presence: dict[Presence, set[str]] = {presence: set() for presence in Presence}
+        # Nodes and jobs that need something seen to, so that nothing has to look through all.
+        self.in_repair: set[str] = set()
+        self.held_back: set[str] = set()
+        self.ailing: set[str] = set()
+        self.at_risk: set[str] = set()
+        self.accused: set[str] = set()
+        self.claiming: set[str] = set()
+        self.shrunken: set[str] = set()
+        self.with_spares: set[str] = set()
         for node in self.nodes.values():
+            self.index_node(node)
             self.by_presence[node.presence].add(node.name)
-            self.timers.stale_nodes.add(node.name)
             for replica in node.replicas.values():
                 if replica.phase is not ABANDONED:
                     self.gangs[replica.job].add(replica)
         for job in self.jobs.values():
             self.timers.stale_jobs.add(job.id)
+            self.index_job(job)
             if replicas := self.gangs[job.id].ranks.values():
                 self.usage.count(job, amounts_held(replicas), 1, holds_any=True)
         self.index_for_policy()
+
+    def index_node(self, node: Node) -> None:
+        self.timers.stale_nodes.add(node.name)
+        _mark(self.in_repair, node.name, node.repair)
+        _mark(self.held_back, node.name, node.held_back_since is not None)
+        _mark(self.ailing, node.name, any(fault.warns for fault in node.faults.values()))
+        _mark(self.at_risk, node.name, node.risk)
+        _mark(self.accused, node.name, node.accusers or node.proofs)
+
+    def index_job(self, job: Job) -> None:
+        placed = job.ended is None and job.attempts
+        _mark(self.claiming, job.id, job.claim)
+        _mark(self.shrunken, job.id, placed and job.attempts[-1].size < job.spec.replicas)
+        _mark(self.with_spares, job.id, placed and job.spec.spares)
 
     def index_for_policy(self) -> None:
         self.capacity = Capacity(self.nodes, self.pool.policy)
@@ -106,3 +130,10 @@ class State:
         """As `edit_node`, for a change in what it could give if it were empty."""
         self.capacity.stale_condition.add(name)
         return self.edit_node(name)
+
+
+def _mark(names: set[str], name: str, member: object) -> None:
+    if member:
+        names.add(name)
+    else:
+        names.discard(name)

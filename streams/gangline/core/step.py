@@ -7,7 +7,9 @@ with the exits it caused is seen as their cause, whatever their order.
 from collections.abc import Iterable
 
 from gangline.core.evolve import begin_step
+from gangline.core.health.repairs import tend_nodes
 from gangline.core.health.reports import absorb_report
+from gangline.core.health.risk import isolate
 from gangline.core.health.service import pass_drain_deadline
 from gangline.core.health.silence import judge_silences, note_gap
 from gangline.core.jobs.lifecycle import settle
@@ -16,7 +18,8 @@ from gangline.core.schedule import schedule
 from gangline.core.state import State
 from gangline.core.timers import JOB
 from gangline.core.turn import Turn
-from gangline.model.events import Event, InputIgnored
+from gangline.model.events import Event, InputIgnored, RetryRefunded
+from gangline.model.jobs import Cause
 from gangline.model.journal import Garbage, Input, Takeover
 from gangline.model.nodes import MonitorGap, NodeReport
 
@@ -51,9 +54,27 @@ def step(state: State, now: int, inputs: Iterable[Input]) -> list[Event]:
             turn.jobs[name] = None
         else:
             pass_drain_deadline(turn, state.nodes[name])
-    for job_id in list(turn.jobs):
-        settle(turn, state.jobs[job_id])
+            turn.nodes[name] = None
+    if turn.nodes or state.held_back:
+        tend_nodes(turn)
+    _settle_jobs(turn)
     schedule(turn)
     if not turn.events:
         pool.step, pool.time = number, before
     return turn.events
+
+
+def _settle_jobs(turn: Turn) -> None:
+    jobs = turn.state.jobs
+    for job_id in list(turn.jobs):
+        settle(turn, jobs[job_id])
+    while turn.guilty:
+        node = turn.guilty.pop()
+        for job in [jobs[each] for each in node.accusers if each in jobs]:
+            if job.retries_used and any(
+                each.culprit == node.name and each.cause is Cause.ERROR for each in job.attempts
+            ):
+                turn.emit(RetryRefunded(job.id))
+        isolate(turn, node, "jobs that failed there succeeded elsewhere")
+        for job_id in [each for each in turn.jobs if each in jobs]:
+            settle(turn, jobs[job_id])

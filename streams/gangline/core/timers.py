@@ -16,12 +16,25 @@ def survivors_deadline(job: Job, gang: Gang) -> int | None:
     return job.attempts[-1].start + limit if gang.wanted and limit is not None else None
 
 
+def replacement_deadline(job: Job, gang: Gang, pool: Pool) -> int | None:
+    """When survivors stop waiting for a replacement, and the whole gang moves."""
+    waits = job.queued and gang.wanted
+    return (job.attempts[-1].end or 0) + pool.policy.replace_timeout_ms + 1 if waits else None
+
+
 def job_deadline(job: Job, gang: Gang, pool: Pool) -> int | None:
     attempt = job.open_attempt
     if attempt is None:
-        return min(filter(None, [job.not_before, survivors_deadline(job, gang)]), default=None)
+        times = [
+            job.not_before,
+            survivors_deadline(job, gang),
+            replacement_deadline(job, gang, pool),
+        ]
+        return min(filter(None, times), default=None)
     if attempt.cause is not None:
-        return None if gang.stopping else attempt.blame_until
+        if gang.stopping:
+            return None
+        return attempt.pause[1] if attempt.pause else attempt.blame_until
     limit = job.spec.time_limit_ms
     if gang.count[STARTING]:
         timeout = pool.policy.start_timeout_ms
@@ -68,7 +81,7 @@ class Timers:
         if self.stale_nodes:
             stale, self.stale_nodes = self.stale_nodes, set()
             for name in stale:
-                self._set((NODE, name), self._nodes[name].evict_at)
+                self._set((NODE, name), self._nodes[name].deadline)
 
     def _set(self, key: tuple[str, str], deadline: int | None) -> None:
         if (before := self._deadlines.get(key)) == deadline:

@@ -1,13 +1,14 @@
 """The working memory of one step. Nothing in it outlives the step."""
 
 from gangline.core.evolve import evolve
+from gangline.core.records import Node
 from gangline.core.state import State
 from gangline.model.events import Event
 from gangline.model.nodes import NodeReport
 
 
 class Turn:
-    __slots__ = ("events", "jobs", "now", "reordered", "silences", "state")
+    __slots__ = ("events", "guilty", "jobs", "nodes", "now", "reordered", "silences", "state")
 
     def __init__(self, state: State) -> None:
         self.state = state
@@ -15,8 +16,11 @@ class Turn:
         self.events: list[Event] = []
         # Jobs that something befell, in order; they are settled once every input is in.
         self.jobs: dict[str, None] = {}
+        # Likewise for nodes whose health needs seeing to.
+        self.nodes: dict[str, None] = {}
         # The latest report of each node whose presence is in question.
         self.silences: dict[str, NodeReport] = {}
+        self.guilty: list[Node] = []
         self.reordered = False
 
     def emit(self, event: Event) -> None:

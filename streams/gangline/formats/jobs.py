@@ -15,7 +15,7 @@ from gangline.formats.hippo.applications import in_order, is_hippo, take_request
 from gangline.formats.shapes import shape_document, take_shape
 from gangline.model import limits
 from gangline.model.base import Refused
-from gangline.model.jobs import JobSpec, Program, Restart, Role
+from gangline.model.jobs import Hang, JobSpec, OnWarning, Program, Restart, Role
 from gangline.model.policy import SUPER_POD
 from gangline.model.shapes import Shape, Topology
 from gangline.model.units import (
@@ -118,6 +118,18 @@ def take_job(fields: f.Fields, program: Program) -> JobSpec:
         fields.take("checkpoint_interval", parse_duration, None),
         fields.take("restart_cost", parse_duration, None),
         _take_topology(fields),
+        fields.take(
+            "on_warning",
+            _on_warning,
+            fields.take("subHealthyStrategy", _on_warning, _DEFAULT.on_warning),
+        ),
+        fields.take(
+            "checkpoint_signal",
+            lambda name: f.word(name).upper().removeprefix("SIG"),
+            _DEFAULT.checkpoint_signal,
+        ),
+        _take_hang(fields),
+        fields.take("spares", parse_whole, 0),
     )
     # A field that could not be read has a stand-in, which is not worth a second complaint.
     unread = {problem.field.rpartition(".")[2] for problem in problems[first:]}
@@ -146,6 +158,17 @@ def _take_role(fields: f.Fields, base: Role, name: str | None = None) -> Role:
     return Role(
         base.name if name is None else name, program, replicas, alternatives, **asdict(shape)
     )
+
+
+_on_warning = f.choice({each.value.lower(): each for each in OnWarning})
+
+
+def _take_hang(fields: f.Fields) -> Hang | None:
+    after = fields.take("hung_after", parse_duration, None)
+    by_progress = fields.take("hung_when", f.choice({"idle": False, "no-progress": True}), None)
+    if after is None and by_progress is not None:
+        fields.complain("hung_when", "needs hung_after")
+    return None if after is None else Hang(after, bool(by_progress))
 
 
 def _take_topology(fields: f.Fields) -> Topology | None:
@@ -204,6 +227,11 @@ def job_document(spec: JobSpec) -> dict[str, Any]:
         "min_replicas": spec.min_replicas,
         **_topology_document(spec.topology),
         "restart": spec.restart.value,
+        "on_warning": spec.on_warning.value,
+        "checkpoint_signal": spec.checkpoint_signal,
+        "hung_after": spec.hang and format_duration(spec.hang.after_ms),
+        "hung_when": spec.hang and ("no-progress" if spec.hang.by_progress else "idle"),
+        "spares": spec.spares,
         "preemptible": spec.preemptible,
         "retries": spec.retries,
         **{key: None if ms is None else format_duration(ms) for key, ms in durations.items()},

@@ -113,6 +113,9 @@ def _equipped(fields: f.Fields, node: w.SimNode) -> w.SimNode:
         fields.take("production_only", f.flag, node.production_only),
         fields.take("npu_cores", f.within(parse_whole, 0, 1000), node.npu_cores),
         node.address,
+        fields.take("board", f.word, node.board),
+        fields.take("can_reset", f.flag, node.can_reset),
+        fields.take("can_reboot", f.flag, node.can_reboot),
     )
 
 
@@ -139,7 +142,7 @@ class _Events:
             "reset": self._reset,
             "cordon": lambda at, fields: self._service(at, fields, Service.CORDONED),
             "uncordon": lambda at, fields: self._service(at, fields, Service.OPEN),
-            "release": lambda at, fields: self._service(at, fields, Service.OPEN),
+            "release": self._release,
             "drain": lambda at, fields: self._service(at, fields, Service.DRAINING),
             "outage": self._outage,
             "resize": self._resize,
@@ -180,7 +183,21 @@ class _Events:
         if device is not None and device >= node.devices and not clear:
             fields.complain("device", f"{node.name} has {node.devices} devices, numbered from 0")
         code, heals = code[: limits.NAME_LENGTH], fields.take("heals", f.flag, False)
-        return w.Fault(at, node.name, device, code or "unknown", clear, heals)
+        return w.Fault(
+            at,
+            node.name,
+            device,
+            code or "unknown",
+            clear,
+            heals,
+            severity=fields.take("severity", f.within(parse_whole, 0, 3), None),
+            once=fields.take("once", f.flag, False),
+            silent=fields.take("silent", f.flag, False),
+        )
+
+    def _release(self, at: int, fields: f.Fields) -> w.Release:
+        device = f.within(parse_whole, 0, limits.DEVICES_PER_NODE - 1)
+        return w.Release(at, self._node(fields).name, fields.take("device", device, None))
 
     def _reset(self, at: int, fields: f.Fields) -> w.Reset:
         device = f.within(parse_whole, 0, limits.DEVICES_PER_NODE - 1)

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from gangline.model.base import Value
-from gangline.model.jobs import Program
+from gangline.model.jobs import Hang, Program
 
 
 class Member(Value, frozen=True):
@@ -43,6 +43,8 @@ class Start(Value, frozen=True):
         int | None, "Abort the replicas after this long without reaching Kafka."
     ] = None
     share: Annotated[int, "Thousandths of its device that each replica may use."] = 1000
+    checkpoint_signal: Annotated[str, "Its name without `SIG`."] = "USR1"
+    hang: Annotated[Hang | None, "When to treat a replica as hung, and end it as an error."] = None
 
 
 class Stop(Value, frozen=True):
@@ -51,13 +53,18 @@ class Stop(Value, frozen=True):
     launch: Annotated[str, "The launch id."]
     grace_ms: Annotated[int, "Time between SIGTERM and SIGKILL; 0 means SIGKILL at once."]
     reason: Annotated[str, "Why, to tell the replica."] = ""
+    pause: Annotated[bool, "It is expected to start here again, once its devices are fit."] = False
+    warn_ms: Annotated[
+        int, "First send the job's `checkpoint_signal`, and wait up to this long."
+    ] = 0
 
 
-class Reset(Value, frozen=True):
-    """Reset one device, and on success publish a `recover` for each code."""
+class Repair(Value, frozen=True):
+    """Reset devices or reboot the node, once for each id, and only if no process would be hit."""
 
-    device: Annotated[int, "The device's index."]
-    codes: Annotated[list[str], "The faults that the reset is meant to clear."]
+    id: Annotated[str, "To name in the heartbeat's `repaired`. A reboot shows as a new boot id."]
+    reboot: Annotated[bool, "Reboot the node, and not just reset."]
+    devices: Annotated[list[int], "For a reset, the whole ring; the first is a faulty one."]
 
 
 class Command(Value, frozen=True):
@@ -71,7 +78,10 @@ class Command(Value, frozen=True):
     start: Annotated[list[Start], "Replicas to start."] = []
     stop: Annotated[list[Stop], "Replicas to stop."] = []
     forget: Annotated[list[str], "Ended launches to leave out of heartbeats from now on."] = []
-    reset: Annotated[list[Reset], "Devices to reset."] = []
+    repair: Annotated[Repair | None, "A repair to carry out."] = None
+    resume: Annotated[bool, "Paused replicas that `start` does not list will not come back."] = (
+        False
+    )
     resync: Annotated[
         bool, "`start` and `stop` are complete: drop all else. Valid after a gap in sequences."
     ] = False

@@ -4,8 +4,8 @@ from enum import StrEnum
 from typing import Annotated
 
 from gangline.model.base import Value, Variant
-from gangline.model.commands import Reset
-from gangline.model.faults import FaultTally
+from gangline.model.commands import Repair
+from gangline.model.faults import FaultTally, Verdict
 from gangline.model.jobs import Cause, JobSpec, Outcome
 from gangline.model.nodes import Registration
 from gangline.model.policy import Policy
@@ -72,12 +72,33 @@ class AttemptBlamed(JobEvent, frozen=True):
 
     cause: Annotated[Cause, "Why."]
     detail: Annotated[str, "The same in words."]
+    culprit: Annotated[str | None, "For an error, the node of the replica that failed first."] = (
+        None
+    )
+
+
+class AttemptPaused(JobEvent, frozen=True):
+    """Its replicas are to keep their places, and start again there once their devices are fit."""
+
+    node: Annotated[str, "Where the trouble is."]
+    until: Annotated[int, "When it gives up waiting."]
+
+
+class SparesChanged(JobEvent, frozen=True):
+    """These nodes are kept for the job's recovery."""
+
+    nodes: Annotated[list[str], "Their names."]
+
+
+class RetryRefunded(JobEvent, frozen=True):
+    """A node turned out to be the cause of one of its errors."""
 
 
 class StopOrdered(JobEvent, frozen=True):
     """Replicas were told to stop, with the job's grace period."""
 
     ranks: Annotated[list[int] | None, "Which; null for all that are alive."]
+    warn: Annotated[bool, "Whether they are first signalled to checkpoint."] = False
 
 
 class BlameWindowOpened(JobEvent, frozen=True):
@@ -90,6 +111,7 @@ class AttemptEnded(JobEvent, frozen=True):
     """The attempt's cause is final, and what its ended replicas held is free."""
 
     cause: Annotated[Cause, "Why it ended."]
+    paused_on: Annotated[str | None, "The node that it had been waiting for, if any."] = None
 
 
 class AttemptReopened(JobEvent, frozen=True):
@@ -161,7 +183,7 @@ class FaultChanged(NodeEvent, frozen=True):
     """A fault occurred or was cleared."""
 
     tally: Annotated[FaultTally, "Its counts and times."]
-    fatal: Annotated[bool, "Whether it keeps the device out of service until cleared."]
+    verdict: Annotated[Verdict, "What follows from them."]
 
 
 class FaultForgotten(NodeEvent, frozen=True):
@@ -210,10 +232,65 @@ class ResyncOrdered(NodeEvent, frozen=True):
     last_command: Annotated[int, "The last command that the node had applied."]
 
 
-class ResetOrdered(NodeEvent, frozen=True):
-    """The node is told to reset a device."""
+class RepairState(Value, frozen=True):
+    """A repair under way. Nothing new is placed on what it concerns."""
 
-    reset: Annotated[Reset, "Which, and what for."]
+    order: Annotated[Repair, "What is to be done."]
+    ordered: Annotated[bool, "Whether the node has been told; until then it is being cleared."]
+    deadline: Annotated[int, "When the present wait ends."]
+    by_hand: Annotated[bool, "Whether an operator asked for it."]
+    on_probation: Annotated[bool, "Whether it is done, and the node is only being watched."] = False
+
+
+class RepairChanged(NodeEvent, frozen=True):
+    """A repair was begun, ordered or called off."""
+
+    repair: Annotated[RepairState | None, "As it stands."]
+
+
+class RepairDeferred(NodeEvent, frozen=True):
+    """A repair that is called for cannot begin yet, or no longer waits."""
+
+    held_back_since: Annotated[int | None, "From when the cap on repairs has held it back."]
+    until: Annotated[int | None, "When a delay ends."]
+
+
+class RepairEnded(NodeEvent, frozen=True):
+    """It counts towards the node's caps, however it went."""
+
+    error: Annotated[str | None, "Why it failed; null if it did not."]
+
+
+class NodeIsolated(NodeEvent, frozen=True):
+    """The node takes no work until a person releases it."""
+
+    reason: Annotated[str, "Why."]
+
+
+class NodeReleased(NodeEvent, frozen=True):
+    """An operator wiped the counts of a device or of the whole node."""
+
+    device: Annotated[int | None, "Its index; null for the whole node."]
+
+
+class NodeNoted(NodeEvent, frozen=True):
+    """A line of the node's history."""
+
+    text: Annotated[str, "For people."]
+    is_loss: Annotated[bool, "Whether it counts as the node dropping out."] = False
+
+
+class RiskChanged(NodeEvent, frozen=True):
+    """The node's risk score, which fades from now on."""
+
+    score: Annotated[float, "1 for one fault."]
+
+
+class AccusersChanged(NodeEvent, frozen=True):
+    """The evidence that jobs fail because of this node."""
+
+    jobs: Annotated[list[str], "Those that have failed here and nowhere else."]
+    proofs: Annotated[int, "How many went on to succeed elsewhere."]
 
 
 class ShutDownOrdered(NodeEvent, frozen=True):
@@ -277,6 +354,9 @@ Event = (
     | NodesClaimed
     | GangPublished
     | AttemptBlamed
+    | AttemptPaused
+    | SparesChanged
+    | RetryRefunded
     | StopOrdered
     | BlameWindowOpened
     | AttemptEnded
@@ -297,7 +377,14 @@ Event = (
     | StrayFound
     | ExitsAcknowledged
     | ResyncOrdered
-    | ResetOrdered
+    | RepairChanged
+    | RepairDeferred
+    | RepairEnded
+    | NodeIsolated
+    | NodeReleased
+    | NodeNoted
+    | RiskChanged
+    | AccusersChanged
     | ShutDownOrdered
     | RequestAnswered
     | InputIgnored

@@ -44,6 +44,24 @@ class Cause(StrEnum):
         return self.value.replace("_", "-")
 
 
+class OnWarning(StrEnum):
+    """When its hardware ails: go on; checkpoint and move; just move; or move only if it can."""
+
+    IGNORE = "ignore"
+    GRACE_EXIT = "graceExit"
+    FORCE_EXIT = "forceExit"
+    HOT_SWITCH = "hotSwitch"
+
+
+class Hang(Value, frozen=True):
+    """A replica is hung when it has shown no sign of life for so long."""
+
+    after_ms: Annotated[int, "How long."]
+    by_progress: Annotated[
+        bool, "The only sign is touching GANGLINE_PROGRESS_FILE; else output or a busy device is."
+    ] = False
+
+
 class Outcome(StrEnum):
     """How a job ended."""
 
@@ -100,6 +118,10 @@ class JobSpec(Value, frozen=True):
     ] = None
     restart_cost_ms: Annotated[int | None, "Time that it takes to resume, if known."] = None
     topology: Annotated[Topology | None, "How close together its nodes must be."] = None
+    on_warning: Annotated[OnWarning, "What to do when its hardware is ailing."] = OnWarning.IGNORE
+    checkpoint_signal: Annotated[str, "Asks it to checkpoint; a name without `SIG`."] = "USR1"
+    hang: Annotated[Hang | None, "When to treat it as hung; null for never."] = None
+    spares: Annotated[int, "Nodes to keep for its recovery, lent meanwhile to small jobs."] = 0
 
     @property
     def replicas(self) -> int:

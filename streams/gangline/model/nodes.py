@@ -21,6 +21,9 @@ class Device(Value, frozen=True):
     index: Annotated[DeviceIndex, "Its number on the node, as in CUDA_VISIBLE_DEVICES."]
     model: Annotated[Text, "The product, such as `h100`."] = ""
     cores: Annotated[Count, "AI cores, for virtual NPUs; 0 to go by the product."] = 0
+    board: Annotated[
+        Text, "Its board id, such as `0x28`, on which the size of a reset may depend."
+    ] = ""
 
 
 class Registration(Value, frozen=True):
@@ -50,6 +53,8 @@ class Registration(Value, frozen=True):
         _Tokens, "If there are any, it takes only jobs of these or their children."
     ] = []
     production_only: Annotated[bool, "It takes no job whose priority is below 0."] = False
+    can_reset: Annotated[bool, "It can reset its devices, so they are repaired unasked."] = False
+    can_reboot: Annotated[bool, "Likewise for `reboot`."] = False
 
     def __post_init__(self) -> None:
         if len({device.index for device in self.devices}) < len(self.devices):
@@ -79,6 +84,13 @@ class ReplicaStatus(Value, frozen=True):
         return self.state in ("exited", "aborted")
 
 
+class RepairResult(Value, frozen=True):
+    """How the latest reset went, or why the latest reboot did not happen."""
+
+    id: Annotated[Token, "The repair's id, from its command."]
+    error: Annotated[Text | None, "What went wrong; null if the devices are fit again."] = None
+
+
 class Heartbeat(Value, frozen=True):
     """All about one node. Topic `heartbeats`, keyed by node name. The first one registers it."""
 
@@ -96,6 +108,7 @@ class Heartbeat(Value, frozen=True):
     ] = []
     unhealthy: Annotated[Text | None, "Why the node judges itself unfit; null if it is fit."] = None
     leaving: Annotated[bool, "This is its last heartbeat."] = False
+    repaired: Annotated[RepairResult | None, "Repeated until there is a later one."] = None
 
 
 class Tick(Value, frozen=True):

@@ -7,15 +7,11 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from gangline.model.base import Count, Duration, Name, Token, Value
+from gangline.model.levels import FaultTables
 from gangline.model.products import SLICINGS, Product, Slicing
 from gangline.model.queues import Queue
-from gangline.model.units import DAY, MINUTE
+from gangline.model.units import DAY, HOUR, MINUTE
 
-# NVIDIA's Xid catalogue says to ignore these, or to restart only the program that caused them.
-_HARMLESS_XIDS = (
-    *(8, 11, 13, 25, 31, 32, 37, 38, 39, 40, 41, 43, 44, 45, 63, 68, 69, 70, 71, 72),
-    *(75, 76, 77, 80, 92, 93, 94, 121, 137, 157, 160, 161),
-)
 _POOL_QUEUE = re.compile(r"pool-(\d{1,6})")
 SUPER_POD = "super-pod"
 
@@ -36,6 +32,14 @@ class Packing(StrEnum):
     FIRST_FIT = "first_fit"
 
 
+class RingStrategy(StrEnum):
+    """Who is paused for a reset: none, the replicas on the faulty device, or all on its ring."""
+
+    NEVER = "never"
+    SINGLE = "singleRecover"
+    RING = "ringRecover"
+
+
 class Policy(Value, frozen=True):
     """Time-outs, retry delays, fault codes, scheduling and queues."""
 
@@ -50,9 +54,34 @@ class Policy(Value, frozen=True):
     outage_nodes: Annotated[
         int, Meta(ge=1, le=2**31), "Fewest silent nodes at which the fault is presumed ours."
     ] = 10
-    harmless_codes: Annotated[list[Token], "Fault codes that are only recorded."] = field(
-        default_factory=lambda: [f"xid-{number}" for number in _HARMLESS_XIDS]
+    faults: Annotated[FaultTables, "Which code is how grave."] = field(default_factory=FaultTables)
+    ring_strategy: Annotated[RingStrategy, "What a reset may stop."] = RingStrategy.NEVER
+    repair_percent: Annotated[
+        int,
+        Meta(ge=0, le=100),
+        "Most nodes under automatic repair at once, rounded up; 0 for none.",
+    ] = 10
+    idle_timeout_ms: Annotated[Duration, "Wait for jobs to end before a repair moves them."] = (
+        4 * HOUR
     )
+    reboot_timeout_ms: Annotated[Duration, "How long a reboot may take."] = 20 * MINUTE
+    most_resets: Annotated[Count, "Of one device within `repair_window`."] = 3
+    most_reboots: Annotated[Count, "Of one node within `repair_window`."] = 2
+    most_incidents: Annotated[Count, "Of one fault, or losses of one node, likewise."] = 3
+    repair_window_ms: Annotated[Duration, "Past these counts in this time, it is isolated."] = DAY
+    keep_nodes: Annotated[bool, "Whether a restart keeps its healthy nodes, ranks and place."] = (
+        True
+    )
+    replace_timeout_ms: Annotated[Duration, "Survivors wait this long for a replacement."] = (
+        5 * MINUTE
+    )
+    grow_after_ms: Annotated[Duration, "A shrunken job runs this long before it grows."] = (
+        10 * MINUTE
+    )
+    lend_spares_from: Annotated[
+        Count, "A gang of this many nodes recovers by preempting small jobs; 0 for none."
+    ] = 16
+    risk: Annotated[bool, "Whether gangs avoid nodes that failed lately."] = True
     order: Annotated[Order, "When a job may pass one that does not fit."] = Order.BALANCED
     packing: Annotated[Packing, "How nodes are chosen."] = Packing.LEAST_STRANDED
     hold_after_ms: Annotated[

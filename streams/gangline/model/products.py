@@ -40,25 +40,40 @@ class Product(Value, frozen=True):
     order: Annotated[list[RingOrder], "For other sizes the tightest ring is best."] = []
     cores: Annotated[Count, "AI cores in a device, unless the node says."] = 0
     aliases: Annotated[list[Token], "Its other names, in which `*` stands for anything."] = []
+    reset: Annotated[_Size, "Devices that are reset together; consecutive indexes again."] = 1
+    reset_by_board: Annotated[dict[Token, _Size], "Where that depends on the board id."] = {}
 
 
 _EVEN = list(range(2, 17, 2))
 _POWERS = [1, 2, 4, 8]
+_INFERENCE_BOARDS = dict.fromkeys(["0x28", "0x29", "0x33", "0x3c"], 1)
 _RING_OF_FOUR = [RingOrder(1, [1, 3, 2, 4]), RingOrder(2, [2, 4, 3]), RingOrder(4, [4])]
 
 BUILT_IN = {
-    "module": Product(4, _POWERS, order=_RING_OF_FOUR, aliases=["910", "ascend910", "ascend-910"]),
-    "half": Product(4, [1, 2, 4], aliases=["chip4-node4"]),
-    "card": Product(8, aliases=["chip1-node2", "*card*"]),
-    "module-910b-8": Product(8, cores=24, aliases=["chip8-node8"]),
-    "module-910b-16": Product(
-        8, [*range(1, 9), 10, 12, 14, 16], span=Span.EVEN, cores=24, aliases=["chip8-node16"]
+    "module": Product(
+        4, _POWERS, order=_RING_OF_FOUR, reset=4, aliases=["910", "ascend910", "ascend-910"]
     ),
-    "module-a3-16": Product(2, [1, *_EVEN], _EVEN, cores=24, aliases=["chip2-node16"]),
-    "module-a3-16-super-pod": Product(2, [1, *_EVEN], [16], cores=24, aliases=["chip2-node16-sp"]),
-    "module-a3-8-super-pod": Product(2, [1, 2, 4, 6, 8], [8], cores=24),
+    "half": Product(4, [1, 2, 4], reset=4, aliases=["chip4-node4"]),
+    "card": Product(8, aliases=["chip1-node2", "*card*"]),
+    "module-910b-8": Product(
+        8, cores=24, aliases=["chip8-node8"], reset=8, reset_by_board=_INFERENCE_BOARDS
+    ),
+    "module-910b-16": Product(
+        8,
+        [*range(1, 9), 10, 12, 14, 16],
+        span=Span.EVEN,
+        cores=24,
+        aliases=["chip8-node16"],
+        reset=16,
+        reset_by_board=_INFERENCE_BOARDS,
+    ),
+    "module-a3-16": Product(2, [1, *_EVEN], _EVEN, cores=24, aliases=["chip2-node16"], reset=4),
+    "module-a3-16-super-pod": Product(
+        2, [1, *_EVEN], [16], cores=24, aliases=["chip2-node16-sp"], reset=4
+    ),
+    "module-a3-8-super-pod": Product(2, [1, 2, 4, 6, 8], [8], cores=24, reset=4),
     "300i": Product(4, span=Span.ANY),
-    "300i-duo": Product(2, span=Span.ANY, cores=8),
+    "300i-duo": Product(2, span=Span.ANY, cores=8, reset=2),
     "310p": Product(1, cores=8, aliases=["ascend310p", "ascend-310p"]),
     "atlas-350": Product(4, span=Span.ANY),
     "atlas-850": Product(8, _POWERS),

@@ -50,6 +50,13 @@ class ResetDevice(Request, frozen=True):
     device: Annotated[DeviceIndex, "The device's index."]
 
 
+class Release(Request, frozen=True):
+    """End the isolation of a device or a node, and dismiss its faults. Topic `admin`."""
+
+    node: Annotated[Name, "The node's name."]
+    device: Annotated[DeviceIndex | None, "The device's index; null for the whole node."] = None
+
+
 class ConfirmOutage(Request, frozen=True):
     """The nodes that went silent together are really gone. Topic `admin`."""
 
@@ -61,4 +68,4 @@ class ApplyPolicy(Request, frozen=True):
 
 
 JobRequest = SubmitJob | CancelJob
-AdminRequest = SetService | ResetDevice | ConfirmOutage | ApplyPolicy
+AdminRequest = SetService | ResetDevice | Release | ConfirmOutage | ApplyPolicy

@@ -13,6 +13,7 @@ from gangline.model.shapes import CPU, DEVICES, MEMORY, WHOLE, Rules, Shape, Top
 from gangline.model.units import format_duration, format_memory
 
 FRAMEWORKS = ("pytorch",)
+SIGNALS = ("USR1", "USR2", "HUP", "INT", "TERM")
 _NO_RULES = Rules()
 _NAME = re.compile(NAME_PATTERN)
 _NOT_TEXT = re.compile("[\ud800-\udfff]")
@@ -36,12 +37,16 @@ def spec_problems(spec: JobSpec) -> list[Problem]:
         *_outside("retries", spec.retries, 0, limits.RETRIES),
         *_duration("time_limit", spec.time_limit_ms, 1),
         *_duration("grace", spec.grace_ms, 0),
+        *_duration("hung_after", spec.hang.after_ms if spec.hang else None, 1000),
+        *_outside("spares", spec.spares, 0, limits.REPLICAS_PER_JOB),
         *_duration("checkpoint_interval", spec.checkpoint_ms, 0),
         *_duration("restart_cost", spec.restart_cost_ms, 0),
         *_duration("stop_if_cut_off", spec.cut_off_ms, 1),
     ]
     if JOB_ID.fullmatch(spec.name):
         problems.append(Problem("name", "looks like a job id; start it with a letter"))
+    if spec.checkpoint_signal not in SIGNALS:
+        problems.append(Problem("checkpoint_signal", f"must be one of: {', '.join(SIGNALS)}"))
     if spec.framework is not None and spec.framework not in FRAMEWORKS:
         problems.append(Problem("framework", f"must be one of: {', '.join(FRAMEWORKS)}"))
     if not 1 <= len(spec.roles) <= limits.ROLES_PER_JOB:

@@ -24,6 +24,9 @@ class SimNode(Struct, frozen=True):
     production_only: bool = False
     npu_cores: int = 0
     address: str = ""  # its name, unless given
+    board: str = ""
+    can_reset: bool = True
+    can_reboot: bool = False
 
 
 class Bug(Struct, frozen=True):
@@ -83,13 +86,22 @@ class Fault(Struct, frozen=True):
     code: str
     clear: bool = False
     heals: bool = False  # a reset clears it
-    kills: bool | None = None  # whether what runs on it dies; None goes by the default policy
+    kills: bool | None = None  # whether what runs on it dies; None goes by its level
+    severity: int | None = None
+    once: bool = False
+    silent: bool = False  # it is never reported
 
 
 class Reset(Struct, frozen=True):
     at_ms: int
     node: str
     device: int
+
+
+class Release(Struct, frozen=True):
+    at_ms: int
+    node: str
+    device: int | None = None
 
 
 class Outage(Struct, frozen=True):
@@ -137,9 +149,8 @@ class Confirmation(Struct, frozen=True):
     at_ms: int
 
 
-Happening = (
-    Fault | Reset | Outage | ServiceChange | Join | Crash | Cancel | PolicyChange | Confirmation
-)
+NodeHappening = Fault | Reset | Release | Outage | ServiceChange
+Happening = NodeHappening | Join | Crash | Cancel | PolicyChange | Confirmation
 
 
 class FailureModel(Struct, frozen=True):

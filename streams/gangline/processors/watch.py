@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gangline.model import limits
-from gangline.model.faults import FaultEvent, FaultKind, FaultTally, fault_key
+from gangline.model.faults import FaultEvent, FaultKind, FaultTally, canonical_code, fault_key
 from gangline.model.nodes import Heartbeat, MonitorGap, NodeReport
 
 TICK_MS = 500
@@ -94,7 +94,13 @@ class Watch:
             row.faults[key] = after
         row.fault_offset = offset
         row.fault_ids = [*row.fault_ids[1 - REMEMBERED_FAULT_IDS :], event.id]
-        if before and after and before.uncleared and after.uncleared:
+        if (
+            before
+            and after
+            and before.uncleared
+            and after.uncleared
+            and before.ongoing == after.ongoing
+        ):
             self._coalesced[row.node] = row  # more of the same can wait for the next tick
         elif after != before:
             self._state(row, time)
@@ -203,10 +209,18 @@ def _same_news(known: Heartbeat | None, beat: Heartbeat) -> bool:
 def _tally(before: FaultTally | None, event: FaultEvent, time: int) -> FaultTally | None:
     if event.kind is FaultKind.RECOVER:
         return before and replace(before, cleared=before.count, ongoing=False)
-    before = before or FaultTally(event.device, event.code.lower(), 0, 0, False, time, time)
+    before = before or FaultTally(event.device, canonical_code(event.code), 0, 0, False, time, time)
+    severity = event.severity
+    if before.uncleared and severity is not None:
+        severity = None if before.severity is None else max(severity, before.severity)
     ongoing = before.ongoing or event.kind is FaultKind.OCCUR
     return replace(
-        before, count=before.count + 1, ongoing=ongoing, last_at=time, message=event.message
+        before,
+        count=before.count + 1,
+        ongoing=ongoing,
+        last_at=time,
+        message=event.message,
+        severity=severity,
     )
 
 

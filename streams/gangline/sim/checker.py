@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from gangline.model import events as e
 from gangline.model.jobs import Cause, JobSpec, Outcome, launch_id
+from gangline.model.levels import BLOCKS, Level
 from gangline.model.policy import Order, Policy
 from gangline.model.requests import Service
 from gangline.model.shapes import Shape
@@ -28,6 +29,8 @@ class _Job:
     attempts: int = 0
     errors: int = 0
     placed: bool = False
+    keeps_spares: bool = False
+    recovering: bool = False
     started: int = 0
     size: int = 0
     alive: set[int] = field(default_factory=set)
@@ -43,6 +46,7 @@ class Checker:
         # By queue, and by queue and user: what their live replicas use.
         self._used: dict[tuple[str, str | None], Counter[str]] = defaultdict(Counter)
         self._time, self._policy, self._outage = 0, Policy(), False
+        self._links_failed = False
         self._rules: dict[type, Callable[[Any], None]] = {
             rule.__annotations__["event"]: rule
             for name in dir(self)
@@ -72,6 +76,8 @@ class Checker:
         fitting = []
         for job in plain:
             role = job.spec.roles[0]
+            if self._links_failed and role.replicas > 1:
+                continue
             if (size := (role.devices, role.cpu_milli, role.memory_mib)) not in rooms:
                 rooms[size] = sum(node.room_for(*size) for node in self._nodes.values())
             if rooms[size] >= (job.spec.min_replicas or role.replicas):
@@ -79,7 +85,7 @@ class Checker:
         # Room may be held for one that does not fit, while jobs that never end are in its way.
         busy = any(node.uses for node in self._nodes.values())
         if self._policy.order is Order.GREEDY or len(fitting) == len(waiting) or not busy:
-            for job in fitting:
+            for job in [] if any(each.keeps_spares for each in self._jobs.values()) else fitting:
                 self._fail(f"job {job.spec.name} still waits, though there is room for it")
 
     def _fail(self, what: str) -> None:
@@ -110,10 +116,39 @@ class Checker:
 
     def _on_fault(self, event: e.FaultChanged) -> None:
         bad, tally = self._nodes[event.node].bad, event.tally
-        if event.fatal and tally.count > tally.cleared:
+        levels = set(event.verdict.levels)
+        self._links_failed |= event.verdict.link
+        if levels & ({Level.MANUALLY_SEPARATE} if event.verdict.link else BLOCKS):
             bad[tally.key] = tally.device
         else:
             bad.pop(tally.key, None)
+
+    def _on_isolated(self, event: e.NodeIsolated) -> None:
+        self._close(event.node, "isolated", True)
+
+    def _on_released(self, event: e.NodeReleased) -> None:
+        if event.device is None:
+            self._close(event.node, "isolated", False)
+
+    def _on_repair(self, event: e.RepairChanged) -> None:
+        node = self._nodes[event.node]
+        node.bad = {key: device for key, device in node.bad.items() if key[0] != "#"}
+        if repair := event.repair:
+            devices: list[int | None] = [None] if repair.order.reboot else [*repair.order.devices]
+            node.bad |= {f"#{device}": device for device in devices}
+            for use in node.uses.values() if repair.ordered else []:
+                running = not use.job or use.rank in self._jobs[use.job].alive
+                if running and (repair.order.reboot or set(use.devices) & set(devices)):
+                    self._fail(f"{event.node} was told to repair what a replica still held")
+
+    def _on_repair_ended(self, event: e.RepairEnded) -> None:
+        self._on_repair(e.RepairChanged(event.node, None))
+
+    def _on_spares(self, event: e.SparesChanged) -> None:
+        self._jobs[event.job].keeps_spares = bool(event.nodes)
+
+    def _on_refunded(self, event: e.RetryRefunded) -> None:
+        self._jobs[event.job].errors -= 1
 
     def _on_fault_forgotten(self, event: e.FaultForgotten) -> None:
         self._nodes[event.node].bad.pop(event.key, None)
@@ -158,6 +193,7 @@ class Checker:
                 self._fail(f"job {name} is not within one {topology.level}")
         job.placed, job.size, job.started = True, size, self._time
         job.attempts += 1
+        job.recovering = False
         job.stopped.clear()
 
     def _allot(self, job_id: str, job: _Job, shape: Shape, allotment: e.Allotment) -> set[str]:
@@ -188,6 +224,9 @@ class Checker:
     def _on_blamed(self, event: e.AttemptBlamed) -> None:
         job = self._jobs[event.job]
         young = self._time - job.started < self._policy.min_run_time_ms
+        # Youth does not protect a small job from a gang that is recovering.
+        if young and job.spec.replicas == 1 and event.cause is Cause.PREEMPTED:
+            young = not any(each.recovering for each in self._jobs.values())
         if event.cause is Cause.PREEMPTED and (
             young or not job.spec.preemptible or not self._policy.preemption
         ):
@@ -223,6 +262,7 @@ class Checker:
         job = self._jobs[event.job]
         job.placed = False
         job.errors += event.cause is Cause.ERROR
+        job.recovering = event.cause is not Cause.PREEMPTED
 
     def _on_reopened(self, event: e.AttemptReopened) -> None:
         self._jobs[event.job].placed = True

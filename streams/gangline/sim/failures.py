@@ -22,7 +22,7 @@ def draw_faults(workload: w.Workload, model: w.FailureModel, seed: int) -> list[
             if now > horizon:
                 break
             device = rng.randrange(node.devices) if node.devices else None
-            code = "xid-79" if node.devices else "node-down"
+            code = "device-down" if node.devices else "node-down"
             faults.append(w.Fault(now, node.name, device, code))
             now += round(model.repair_ms * rng.lognormvariate(0, REPAIR_SIGMA))
             faults.append(w.Fault(now, node.name, device, code, clear=True))

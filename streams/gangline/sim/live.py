@@ -224,7 +224,7 @@ def _for_live(workload: w.Workload) -> w.Workload:
     def renamed(what: w.Happening) -> w.Happening:
         if isinstance(what, w.Join):
             return replace(what, node=replace(what.node, name=PREFIX + what.node.name))
-        if isinstance(what, w.Fault | w.Reset | w.Outage | w.ServiceChange):
+        if isinstance(what, w.NodeHappening):
             return replace(what, node=PREFIX + what.node)
         return what
 

@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 from gangline.agent.keeper import CUT_OFF
 from gangline.agent.ledger import STARTING, Held, Ledger
-from gangline.model.commands import Command, Start
-from gangline.model.faults import FaultEvent, FaultKind, fault_key
-from gangline.model.nodes import Device, Heartbeat, Registration
-from gangline.model.policy import Policy
+from gangline.core.health.verdicts import base_level
+from gangline.model.commands import Command, Repair, Start
+from gangline.model.faults import FaultEvent, FaultKind, FaultTally, canonical_code, fault_key
+from gangline.model.levels import EVICTS, FaultTables
+from gangline.model.nodes import Device, Heartbeat, Registration, RepairResult
 from gangline.model.shapes import WHOLE
 from gangline.model.workload import Fault, SimNode
 from gangline.sim.agenda import MACHINES, REPORTS, Agenda
@@ -15,7 +16,8 @@ from gangline.sim.runs import COULD_NOT_START, ERROR, KILLED, TERMINATED, Proces
 
 HEARTBEAT_MS = 5000
 SIMULATED_LABEL = "gangline.simulated"
-_HARMLESS = frozenset(Policy().harmless_codes)
+RESET_MS = 10_000
+REBOOT_MS = 120_000
 
 
 class Site:
@@ -26,7 +28,15 @@ class Site:
         self.changed: dict[str, Machine] = {}
         self.faults: list[FaultEvent] = []
         self.collisions: list[tuple[int, str]] = []
+        self.tables = FaultTables()
         self._serial = 0
+
+    def kills(self, fault: Fault) -> bool:
+        if fault.kills is not None:
+            return fault.kills
+        code = canonical_code(fault.code)
+        tally = FaultTally(fault.device, code, 1, 0, True, 0, 0, severity=fault.severity)
+        return code not in self.tables.links and base_level(self.tables, tally) in EVICTS
 
     def fresh_id(self) -> str:
         self._serial += 1
@@ -38,6 +48,7 @@ class Machine:
         self._site, self.name = site, node.name
         self._processes: dict[str, Process] = {}
         self._faults: dict[str, Fault] = {}
+        self._deadly: dict[str, int | None] = {}
         self._backlog: list[Command] = []
         self._cuts = self._power_cuts = 0
         self._cut_since = 0
@@ -55,7 +66,10 @@ class Machine:
             node.address or node.name,
             node.cpu_milli,
             node.memory_mib,
-            [Device(index, node.model, node.npu_cores) for index in range(node.devices)],
+            [
+                Device(index, node.model, node.npu_cores, node.board)
+                for index in range(node.devices)
+            ],
             node.labels | {SIMULATED_LABEL: "true"},
             self._site.pool,
             HEARTBEAT_MS,
@@ -63,6 +77,8 @@ class Machine:
             dedicated=node.dedicated,
             queues=node.queues,
             production_only=node.production_only,
+            can_reset=node.can_reset,
+            can_reboot=node.can_reboot,
         )
         self._site.changed[self.name] = self
 
@@ -103,15 +119,26 @@ class Machine:
 
     def suffer(self, fault: Fault) -> None:
         key = fault_key(fault.device, fault.code)
-        if fault.clear:
-            self._faults.pop(key, None)
-        elif fault.code.lower() not in _HARMLESS if fault.kills is None else fault.kills:
+        if not fault.clear:
             self._faults[key] = fault
-            for process in list(self._processes.values()):
-                self._check_devices(process)
-        kind = FaultKind.RECOVER if fault.clear else FaultKind.OCCUR
-        event = FaultEvent(self._site.fresh_id(), self.name, fault.device, fault.code, kind)
-        self._site.agenda.add(self._site.agenda.now, REPORTS, self._site.faults.append, event)
+            if self._site.kills(fault):
+                self._deadly[key] = fault.device
+                for process in list(self._processes.values()):
+                    self._check_devices(process)
+        begun = self._faults.get(key, fault)
+        if fault.clear or fault.once:
+            self._faults.pop(key, None)
+            self._deadly.pop(key, None)
+        if not begun.silent:
+            self._report(fault)
+
+    def _report(self, fault: Fault) -> None:
+        site, kind = self._site, FaultKind.ONCE if fault.once else FaultKind.OCCUR
+        kind = FaultKind.RECOVER if fault.clear else kind
+        event = FaultEvent(
+            site.fresh_id(), self.name, fault.device, fault.code, kind, severity=fault.severity
+        )
+        site.agenda.add(site.agenda.now, REPORTS, site.faults.append, event)
 
     def recoveries(self) -> list[FaultEvent]:
         return [
@@ -129,11 +156,30 @@ class Machine:
             ledger.apply(command)
         self._backlog.clear()
         self._reconcile()
-        while ledger.resets:
-            device = ledger.resets.pop(0).device
-            for fault in [each for each in self._faults.values() if each.heals]:
-                if fault.device == device:
-                    self.suffer(Fault(0, self.name, device, fault.code, clear=True))
+        if repair := ledger.repair:
+            ledger.repair, agenda = None, self._site.agenda
+            if repair.reboot:
+                self.go_down(reboot=True)
+            done = agenda.now + (REBOOT_MS if repair.reboot else RESET_MS)
+            agenda.add(done, MACHINES, self._repaired, repair)
+
+    def _repaired(self, repair: Repair) -> None:
+        """Only a fault that `heals` is cured."""
+        error = None
+        for fault in list(self._faults.values()):
+            if fault.silent or not (repair.reboot or fault.device in repair.devices):
+                continue
+            if fault.heals:
+                self.suffer(Fault(0, self.name, fault.device, fault.code, clear=True))
+            elif repair.reboot:
+                self._report(fault)  # it shows again as the node comes up
+            elif fault.device == repair.devices[0]:
+                error = f"{fault.code} is still there"
+        if repair.reboot:
+            self.come_back(reboot=True)
+        else:
+            self.ledger.repaired = RepairResult(repair.id, error)
+            self._site.changed[self.name] = self
 
     def _reconcile(self) -> None:
         self._site.changed[self.name] = self
@@ -142,6 +188,8 @@ class Machine:
                 if held.status.state is STARTING:
                     self._launch(held)
             elif process := self._processes.get(launch):
+                if held.warn_ms and not process.ending:
+                    process.run.progress.save(self._site.agenda.now)
                 process.run.stop(process, TERMINATED if held.stop_grace_ms else KILLED)
             else:
                 held.skip_if_unstarted()
@@ -161,12 +209,12 @@ class Machine:
         process = self._processes[held.launch.id] = Process(run, held, self._exited)
         held.started()
         run.launched(process)
-        if self._faults:
+        if self._deadly:
             self._check_devices(process)
 
     def _check_devices(self, process: Process) -> None:
         devices = process.held.launch.devices
-        if any(fault.device is None or fault.device in devices for fault in self._faults.values()):
+        if any(device is None or device in devices for device in self._deadly.values()):
             process.run.broke(process)
             process.run.stop(process, ERROR)
 

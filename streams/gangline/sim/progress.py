@@ -6,11 +6,11 @@ from gangline.model.jobs import JobSpec
 class Progress:
     """Work is in milliseconds at the job's full size."""
 
-    __slots__ = ("_began", "_cost", "_size", "_spec", "done", "ran")
+    __slots__ = ("_began", "_cost", "_saved", "_size", "_spec", "done", "ran")
 
     def __init__(self, spec: JobSpec) -> None:
         self._spec = spec
-        self.done = self.ran = 0
+        self.done = self.ran = self._saved = 0
         self._began: int | None = None
         self._cost, self._size = 0, 1
 
@@ -26,10 +26,16 @@ class Progress:
             self.done += max(now - self._began - self._cost, 0) * self._size // self._spec.replicas
             self._began = None
 
+    def save(self, now: int) -> None:
+        """A checkpoint out of turn, which only a gang that is whole can take."""
+        if self._began is not None:
+            self.pause(now)
+            self._saved = self.done
+
     def roll_back(self) -> None:
         """To the last checkpoint."""
         if interval := self._spec.checkpoint_ms:
-            self.done -= self.done % interval
+            self.done -= (self.done - self._saved) % interval
 
     def kept(self, now: int, *, whole: bool) -> int:
         """The useful work so far. Unless the job is `whole`, only what a checkpoint holds."""

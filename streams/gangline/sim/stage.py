@@ -89,6 +89,8 @@ class Stage:
         for event in events:
             if type(event) is e.RequestAnswered:
                 self._answered(event)
+            elif type(event) is e.PolicyChanged:
+                self.site.tables = event.policy.faults
             elif type(event) is e.GangPlaced:
                 self._impatient.pop(event.job, None)
             elif type(event) is e.JobEnded and (run := self.runs.pop(event.job, None)):
@@ -132,6 +134,8 @@ class Stage:
                 self._outage(self.machines[what.node], what)
             case w.Reset():
                 ask(r.ResetDevice(request, OPERATOR, what.node, what.device))
+            case w.Release():
+                ask(r.Release(request, OPERATOR, what.node, what.device))
             case w.ServiceChange():
                 ask(
                     r.SetService(
@@ -139,6 +143,7 @@ class Stage:
                     )
                 )
             case w.PolicyChange():
+                self.site.tables = what.policy.faults
                 ask(r.ApplyPolicy(request, OPERATOR, what.policy))
             case w.Confirmation():
                 ask(r.ConfirmOutage(request, OPERATOR))
@@ -179,4 +184,4 @@ class Stage:
 def _stage_of(happening: w.Happening) -> int:
     if isinstance(happening, w.Fault | w.Outage | w.Join):
         return MACHINES
-    return AFTERMATH if isinstance(happening, w.Crash | w.Cancel | w.Reset) else REPORTS
+    return AFTERMATH if isinstance(happening, w.Crash | w.Cancel | w.Reset | w.Release) else REPORTS

@@ -74,6 +74,8 @@ class World:
         commands = issue_commands(state, events, gangs)
         self.deciding_s += time.perf_counter() - began
         if not events:
+            if stuck := state.timers.due(self.now):
+                raise RuntimeError(f"the core did nothing about a deadline: {stuck[0]}")
             return
         self.steps += 1
         self.stage.observe(events)

@@ -1,7 +1,9 @@
 """Absorb the monitor's statement of one node."""
 
 from gangline.core.health.faults import absorb_faults
+from gangline.core.health.repairs import absorb_result
 from gangline.core.health.replicas import absorb_statuses, vanish
+from gangline.core.health.risk import is_rebooting, note_loss, raise_risk
 from gangline.core.health.strike import abandon, strike
 from gangline.core.records import STOPPING, Node
 from gangline.core.turn import Turn
@@ -22,6 +24,17 @@ def absorb_report(turn: Turn, report: NodeReport) -> None:
     elif (report.epoch, report.counter) <= node.version:
         return
     rebooted = heartbeat.boot_id != node.boot_id
+    if node.repair or node.faults:
+        turn.nodes[node.name] = None
+    if (
+        rebooted
+        and node.presence is not LOST
+        and node.presence is not LEFT
+        and not is_rebooting(node)
+    ):
+        note_loss(turn, node, "it rebooted")
+    # Before the faults, so that one which is reported again after the repair is a new one.
+    absorb_result(turn, node, heartbeat, rebooted=rebooted)
     if rebooted or heartbeat.registration != node.registration:
         _register_again(turn, node, heartbeat, rebooted)
     if report.faults or node.faults:
@@ -72,6 +85,8 @@ def _note_presence(turn: Turn, node: Node, report: NodeReport) -> None:
     if SILENT in (presence, node.presence):
         turn.silences[node.name] = report
     if presence is not node.presence:
+        if node.presence is LOST:
+            raise_risk(turn, node, again=True)
         turn.emit(e.PresenceChanged(node.name, presence))
         if presence is LEFT:
             abandon(turn, node, f"{node.name} left the pool")

@@ -3,10 +3,9 @@
 from gangline.core.health.strike import strike
 from gangline.core.records import STOPPING, Node
 from gangline.core.turn import Turn
-from gangline.model.commands import Reset
-from gangline.model.events import ResetOrdered, ServiceChanged, ShutDownOrdered
+from gangline.model.events import ServiceChanged, ShutDownOrdered
 from gangline.model.jobs import Cause
-from gangline.model.requests import ResetDevice, Service, SetService
+from gangline.model.requests import Service, SetService
 
 
 def set_service(turn: Turn, request: SetService) -> None:
@@ -19,21 +18,11 @@ def set_service(turn: Turn, request: SetService) -> None:
 
 
 def pass_drain_deadline(turn: Turn, node: Node) -> None:
-    turn.emit(ServiceChanged(node.name, node.service, node.reason, None))
-    _evict(turn, node)
+    if node.evict_at is not None and node.evict_at <= turn.now:
+        turn.emit(ServiceChanged(node.name, node.service, node.reason, None))
+        _evict(turn, node)
 
 
 def _evict(turn: Turn, node: Node) -> None:
     wanted = [replica for replica in node.replicas.values() if replica.phase < STOPPING]
     strike(turn, wanted, Cause.DRAINED, f"{node.name} was drained")
-
-
-def reset_device(turn: Turn, request: ResetDevice) -> str | None:
-    node, device = turn.state.nodes[request.node], request.device
-    faults = [each for each in node.faults.values() if each.blocks and each.tally.device == device]
-    if not faults:
-        return f"{node.name} device {device} has no fault to clear"
-    if any(device in replica.devices for replica in node.replicas.values()):
-        return f"{node.name} device {device} is still in use"
-    turn.emit(ResetOrdered(node.name, Reset(device, [fault.tally.code for fault in faults])))
-    return None

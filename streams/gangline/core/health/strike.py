@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from gangline.core.jobs.lifecycle import interrupt
 from gangline.core.records import ABANDONED, ENDED, STOPPING, Node, Replica
 from gangline.core.turn import Turn
-from gangline.model.events import ReplicasAbandoned
+from gangline.model.events import AttemptPaused, ReplicasAbandoned
 from gangline.model.jobs import Cause
 
 
@@ -15,6 +15,21 @@ def strike(turn: Turn, replicas: Iterable[Replica], cause: Cause, detail: str) -
         phase = replica.phase
         if phase <= STOPPING or (phase is ENDED and turn.state.jobs[replica.job].open_attempt):
             interrupt(turn, replica, cause, detail)
+
+
+def pause(turn: Turn, node: Node, replicas: list[Replica], detail: str, wait_ms: int) -> None:
+    """As `strike`, but their jobs keep their places until the devices are fit or time is up."""
+    jobs = {each.job: None for each in replicas if each.phase < STOPPING or each.phase is ENDED}
+    fresh = [
+        job
+        for job in map(turn.state.jobs.__getitem__, jobs)
+        if job.outcome is None
+        and job.open_attempt
+        and job.attempts[-1].cause in (None, Cause.ERROR)
+    ]
+    for job in fresh:
+        turn.emit(AttemptPaused(job.id, node.name, turn.now + wait_ms))
+    strike(turn, replicas, Cause.FAULT, detail)
 
 
 def abandon(turn: Turn, node: Node, detail: str) -> None:

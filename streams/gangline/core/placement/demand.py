@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from gangline.core.jobs.gang import Gang
 from gangline.core.records import Job
-from gangline.model.jobs import JobSpec
+from gangline.model.jobs import JobSpec, OnWarning
 from gangline.model.policy import Policy
 from gangline.model.queues import lineage
 from gangline.model.shapes import (
@@ -44,6 +44,7 @@ class Need(Struct, gc=False, array_like=True):
     queue: str
     production: bool
     alone: bool
+    wary: bool  # of ailing nodes
     key: bytes = b""
 
     def __post_init__(self) -> None:
@@ -78,6 +79,13 @@ class Demand(Struct, gc=False, array_like=True):
     blocks: list[Block] = []
     # For each role, the nodes of its survivors, where a cap counts them.
     present: list[list[str]] = []
+
+    def at_least(self, replicas: int) -> "Demand":
+        roles = [
+            [replace(need, least=min(max(need.least, replicas), need.replicas)) for need in options]
+            for options in self.roles
+        ]
+        return replace(self, roles=roles)
 
     def amounts(self, *, most: bool) -> Amounts:
         """What it takes at the very least, or at the very most."""
@@ -120,7 +128,12 @@ def demand_of(job: Job, gang: Gang, policy: Policy) -> Demand:
                 Need(
                     *(devices, share, shape.cpu_milli, shape.memory_mib, count, least or count),
                     *(number, cores, shape.resources, models, rules, selectors),
-                    *(spec.queue, spec.priority >= 0, alone),
+                    *(
+                        spec.queue,
+                        spec.priority >= 0,
+                        alone,
+                        spec.on_warning is not OnWarning.IGNORE,
+                    ),
                 )
                 for devices, share, cores in _device_options(shape, policy)
             ]

@@ -4,7 +4,7 @@ from bisect import bisect_left, insort
 from collections.abc import Callable, Iterator
 
 from gangline.core.placement.demand import NO_RULES, Need
-from gangline.core.placement.room import Catalogue, Hardware, Room, accepts_work, faulty_devices
+from gangline.core.placement.room import Catalogue, Hardware, Room, accepts_work
 from gangline.core.records import Node
 from gangline.model.nodes import Registration
 from gangline.model.policy import Policy
@@ -128,14 +128,15 @@ class Capacity:
 
     def _survey(self, node: Node) -> None:
         name, offer = node.name, node.registration
-        hardware = Hardware(offer, set(), self.catalogue)
+        hardware = Hardware(offer, self.catalogue)
         if self._offers.get(name) is not offer:
             self._offers[name] = offer
             self._install(name, hardware.beside(())[0])
         self.hardware.pop(name, None)
         if accepts_work(node):
-            faulty = faulty_devices(node)
-            self.hardware[name] = Hardware(offer, faulty, self.catalogue) if faulty else hardware
+            self.hardware[name] = (
+                Hardware(offer, self.catalogue, node) if node.faults or node.repair else hardware
+            )
         self.usable.put(name, self.hardware[name].beside(())[0] if name in self.hardware else None)
 
     def _install(self, name: str, room: Room) -> None:

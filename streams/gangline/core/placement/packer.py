@@ -11,6 +11,7 @@ from gangline.model.queues import lineage
 from gangline.model.shapes import HOST, WHOLE
 
 NO_FIT = (0, (0.0, 0, 0))
+_AILING = 1e9  # more than any packing can gain
 MOST_FITS_KEPT = 512
 
 
@@ -30,7 +31,7 @@ def kind_objection(need: Need, kind: Kind) -> str | None:
         return "not open to its queue"
     if kind.production_only and not need.production:
         return "for production only"
-    return None
+    return "ailing" if kind.ailing and need.wary else None
 
 
 class Packer:
@@ -68,6 +69,12 @@ class Packer:
         """
         if not need.devices:
             return most, 0, []
+        if kind.unlinked and not need.alone:
+            hidden = {index: cards[index] for index in kind.unlinked if index < len(cards)}
+            cards[:] = [0 if index in hidden else free for index, free in enumerate(cards)]
+            found = self.take(need, kind._replace(unlinked=()), cards, most)
+            cards[:] = [hidden.get(index, free) for index, free in enumerate(cards)]
+            return found
         if need.share < WHOLE:
             taken = self._take_shares(need.share, cards, most)
             return len(taken), 0, taken
@@ -122,13 +129,13 @@ class Packer:
         if not count:
             return NO_FIT
         if room.kind.product and need.devices and need.share == WHOLE:
-            return count, (0.0, -room.kind.healthy, preference)
+            return count, (_AILING * room.kind.ailing, -room.kind.healthy, preference)
         left = _less(need, room, count, cards)
         if self._stranding:
             cost = round((self._stranding.waste(left) - bucket.waste) / count, 3)
         else:
             cost = left.devices / self.largest[0] + left.cpu_milli / self.largest[1]
-        return count, (cost, 0, 0)
+        return count, (cost + _AILING * room.kind.ailing, 0, 0)
 
 
 _NO_LOSS = [0.0] * (WHOLE + 1)

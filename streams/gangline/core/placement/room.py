@@ -7,6 +7,7 @@ from typing import NamedTuple
 from gangline.core.records import Node, Replica
 from gangline.model import limits
 from gangline.model.events import Presence
+from gangline.model.levels import Level
 from gangline.model.nodes import Registration
 from gangline.model.policy import Policy
 from gangline.model.products import BUILT_IN, PRODUCT_LABEL
@@ -24,6 +25,8 @@ class Kind(NamedTuple):
     dedicated: tuple[str, ...]
     queues: tuple[str, ...]
     production_only: bool
+    ailing: bool
+    unlinked: tuple[int, ...]  # devices that cannot reach other nodes
 
 
 class Room(NamedTuple):
@@ -50,17 +53,25 @@ def accepts_work(node: Node) -> bool:
         and node.service is Service.OPEN
         and node.unhealthy is None
         and node.refusal is None
-        and not (node.faults and None in faulty_devices(node))
+        and node.isolation is None
+        and not ((node.faults or node.repair) and None in faulty_devices(node))
     )
 
 
 def faulty_devices(node: Node) -> set[int | None]:
     """None stands for the whole node."""
-    return {fault.tally.device for fault in node.faults.values() if fault.blocks}
+    faulty = {fault.tally.device for fault in node.faults.values() if fault.blocks}
+    if node.repair:
+        faulty.update([None] if node.repair.order.reboot else node.repair.order.devices)
+    return faulty
 
 
 def tidy(cards: list[int], kind: Kind) -> tuple[int, ...]:
-    return tuple(cards) if kind.product else tuple(sorted(filter(None, cards), reverse=True))
+    return (
+        tuple(cards)
+        if kind.product or kind.unlinked
+        else tuple(sorted(filter(None, cards), reverse=True))
+    )
 
 
 class Catalogue:
@@ -85,11 +96,12 @@ class Catalogue:
 
 
 class Hardware:
-    """One node when it is empty. `faulty` devices are left out."""
+    """One node when it is empty. With a `node`, its faults are taken into account."""
 
     __slots__ = ("_cards", "_offer", "kind")
 
-    def __init__(self, offer: Registration, faulty: set[int | None], catalogue: Catalogue) -> None:
+    def __init__(self, offer: Registration, catalogue: Catalogue, node: Node | None = None) -> None:
+        faults, faulty = (node.faults.values(), faulty_devices(node)) if node else ((), set())
         self._offer = offer
         self._cards = [0] * (1 + max((device.index for device in offer.devices), default=-1))
         for device in offer.devices:
@@ -104,6 +116,8 @@ class Hardware:
             tuple(sorted(offer.dedicated)),
             tuple(sorted(offer.queues)),
             offer.production_only,
+            any(Level.SUB_HEALTH in fault.verdict.levels for fault in faults),
+            tuple(sorted({fault.tally.device or 0 for fault in faults if fault.unlinks})),
         )
 
     def beside(self, replicas: Iterable[Replica]) -> tuple[Room, list[int]]:

@@ -23,6 +23,7 @@ LONGEST_PATIENCE_MS = 4 * DAY
 class Place(NamedTuple):
     """Sorts the next to be served first."""
 
+    settled: bool  # false for a job that is recovering
     borrows: bool
     urgency: int
     # For each queue from the top down: whether it borrows, and its weighted share.
@@ -32,8 +33,8 @@ class Place(NamedTuple):
     serial: int
 
     @property
-    def rank(self) -> tuple[bool, int]:
-        return self.borrows, self.urgency
+    def rank(self) -> tuple[bool, bool, int]:
+        return self.settled, self.borrows, self.urgency
 
 
 class Turns:
@@ -61,7 +62,15 @@ class Turns:
                 for depth, name in enumerate(lineage(line.queue))
             )
         size = line.size if patient else (0, 0)
-        return Place(not any(entitled), -line.priority, shares, patient, size, job.serial)
+        return Place(
+            not line.recovering,
+            not any(entitled),
+            -line.priority,
+            shares,
+            patient,
+            size,
+            job.serial,
+        )
 
     def overdue_at(self, line: Line, job: Job) -> int:
         """From then on it goes by age instead of size, and nodes are held for it."""

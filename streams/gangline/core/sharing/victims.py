@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from gangline.core.records import Job
 from gangline.core.sharing.quotas import Accounts, charged, entitlements, held
+from gangline.core.sharing.spares import borrowers
 from gangline.core.sharing.waiting import Line
 from gangline.core.state import State
 from gangline.model.queues import lineage
@@ -23,6 +24,7 @@ class Victim(NamedTuple):
     amounts: Amounts
     reclaimed: bool  # for a guarantee, and not for priority
     protected_until: int
+    lent: bool = False  # it runs on what a recovering gang needs
 
     @property
     def leaving(self) -> bool:
@@ -41,7 +43,7 @@ def may_preempt(state: State, line: Line) -> bool:
         state.queues.quota(name, "guarantee") for name in lineage(line.queue)
     )
     outranks = any(priority < line.priority for _, priority in state.usage.preemptible)
-    return policy.preemption and bool(guaranteed or outranks)
+    return policy.preemption and bool(guaranteed or outranks or line.recovering)
 
 
 class Claims:
@@ -51,6 +53,8 @@ class Claims:
         self._state, self._line = state, line
         self._lineage = lineage(line.queue)
         self._entitled = entitlements(state, line, promised) if state.pool.policy.queues else []
+        recovers = line.recovering and state.jobs[line.first]
+        self._borrowers = list(borrowers(state, recovers)) if recovers else []
         self.kinds = {
             (queue, priority): reclaims
             for queue, priority in state.usage.preemptible
@@ -61,18 +65,26 @@ class Claims:
     @property
     def devices(self) -> int:
         """The most that preempting could free."""
-        return sum(self._state.usage.preemptible_devices[kind] for kind in self.kinds)
+        usage = self._state.usage
+        lent = sum(usage.jobs[job.id][DEVICES] for job in self._borrowers)
+        return lent + sum(usage.preemptible_devices[kind] for kind in self.kinds)
+
+    def __bool__(self) -> bool:
+        return bool(self.kinds or self._borrowers)
 
     def victims(self) -> list[Victim]:
         """Cheapest first."""
         state = self._state
-        found = [
-            victim
+        found = {
+            job_id: victim
             for kind, reclaims in self.kinds.items()
             for job_id in state.usage.preemptible[kind]
             if (victim := self._victim(state.jobs[job_id], reclaims))
-        ]
-        return sorted(found, key=lambda victim: victim[:2])
+        }
+        for job in self._borrowers:
+            if victim := self._victim(job, False):
+                found[job.id] = victim._replace(protected_until=0, lent=True)
+        return sorted(found.values(), key=lambda victim: victim[:2])
 
     def allowed(self, victims: Iterable[Victim]) -> list[Victim]:
         """In order, those that can go without robbing a queue of its guarantee.

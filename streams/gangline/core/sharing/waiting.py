@@ -9,9 +9,15 @@ from sortedcontainers import SortedList
 from gangline.core.jobs.gang import Gang
 from gangline.core.placement.demand import Demand, demand_of
 from gangline.core.records import Job
+from gangline.model.jobs import JobSpec
 from gangline.model.policy import Policy
 from gangline.model.queues import Quota, lineage
 from gangline.model.shapes import CPU, DEVICES
+
+
+def may_borrow(spec: JobSpec) -> bool:
+    """Whether it may use nodes that are kept as spares."""
+    return spec.preemptible and spec.replicas == 1
 
 
 class Line:
@@ -23,6 +29,7 @@ class Line:
         "key",
         "priority",
         "queue",
+        "recovering",
         "size",
         "user",
     )
@@ -30,6 +37,7 @@ class Line:
     def __init__(self, key: bytes, job: Job, demand: Demand) -> None:
         self.key, self.demand, self.amounts = key, demand, demand.amounts(most=False)
         self.queue, self.priority, self.user = job.spec.queue, job.spec.priority, job.user
+        self.recovering = False
         self.size = (self.amounts.get(DEVICES, 0), self.amounts.get(CPU, 0))
         self.jobs: SortedList[tuple[int, str]] = SortedList()
         self.by_limit: SortedList[tuple[int, int, str]] = SortedList()
@@ -64,10 +72,15 @@ class Waiting:
             self.line_of[job.id].jobs.add((job.serial, job.id))
             return
         user = job.user if self._limits_users(spec.queue) else ""
-        key = encode((spec.queue, spec.priority, user, demand))
+        recovering = job.recovering and self._policy.keep_nodes
+        # What a recovering job may do depends on where it was, so it has a line to itself.
+        key = encode(
+            (spec.queue, spec.priority, user, may_borrow(spec), job.id * recovering, demand)
+        )
         queue = self.queues.get(spec.queue) or self.queues.setdefault(spec.queue, _Queue())
         if (line := self.lines.get(key)) is None:
             line = self.lines[key] = Line(key, job, demand)
+            line.recovering = recovering
             queue.by_size.add((-line.priority, line.size, key))
         if not line.jobs or job.serial < line.jobs[0][0]:
             if line.jobs:

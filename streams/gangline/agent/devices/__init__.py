@@ -1,0 +1,1 @@
+"""Find a node's accelerators, and read their state."""

@@ -1,0 +1,134 @@
+"""Ascend's NPUs, through `npu-smi`."""
+
+import re
+import subprocess
+
+from msgspec import Struct
+
+from gangline.agent.devices.driver import (
+    CRITICAL,
+    MAJOR,
+    MINOR,
+    Chip,
+    Driver,
+    DriverError,
+    Finding,
+    Reading,
+)
+
+TOOL = "npu-smi"
+_TIMEOUT_S = 20
+_SEVERITIES = {"warning": MINOR, "alarm": MAJOR, "critical": CRITICAL}
+# A chip's two lines. Only the bars are relied on, since widths change between versions.
+_CHIP = re.compile(
+    r"^\| *(?P<card>\d+) +(?P<name>[^\s|]+) *\| *(?P<health>[A-Za-z][^\s|]*) *\|.*\n"
+    r"\| *(?P<chip>\d+)(?: +(?P<physical>\d+))? *\| *(?P<bus>[^\s|]+) *\|"
+    r" *(?P<use>\S+)(?P<memory>.*)",
+    re.MULTILINE,
+)
+_PROCESS = re.compile(r"^\| *(\d+) +(\d+) *\| *(\d+) *\|", re.MULTILINE)
+
+
+class Row(Struct, frozen=True):
+    card: int
+    chip: int
+    physical: int
+    name: str
+    health: str
+    bus_id: str
+    busy: bool | None
+    memory_mib: int
+    pids: list[int]
+
+
+def parse_info(text: str) -> list[Row]:
+    processes = _PROCESS.findall(text)
+    return [
+        Row(
+            int(row["card"]),
+            int(row["chip"]),
+            int(row["physical"] or row["card"]),
+            row["name"],
+            row["health"],
+            row["bus"].lower(),
+            int(row["use"]) > 0 if row["use"].isdigit() else None,
+            # HBM comes last, and a chip without it has no such column or a total of 0.
+            next((int(n) for n in reversed(re.findall(r"/ *(\d+)", row["memory"])) if int(n)), 0),
+            [int(pid) for *place, pid in processes if place == [row["card"], row["chip"]]],
+        )
+        for row in _CHIP.finditer(text)
+    ]
+
+
+def product_of(rows: list[Row]) -> str:
+    """The name of the built-in product, or nothing for one that is not known."""
+    name, paired = rows[0].name.lower().removeprefix("ascend"), any(row.chip for row in rows)
+    if re.match(r"910b\d", name):  # with no digit, it is a first-generation 910
+        return "module-910b-16" if len(rows) > 8 else "module-910b-8"
+    if name.startswith("910"):
+        return "module-a3-16" if paired else "module" if len(rows) > 4 else "half"
+    if name.startswith("310p"):
+        return "300i-duo" if paired else "310p"
+    return "300i" if name == "310" else ""
+
+
+class Ascend(Driver):
+    name = TOOL
+    visibility = ("ASCEND_RT_VISIBLE_DEVICES",)
+
+    def __init__(self) -> None:
+        self._boards: dict[int, str] = {}
+
+    def read(self) -> list[Reading]:
+        if not (rows := parse_info(_info())):
+            raise DriverError(f"`{TOOL} info` lists no chip")
+        product = product_of(rows)
+        return [
+            Reading(
+                Chip(
+                    f"{row.card}/{row.chip}",
+                    str(place),
+                    row.name.lower(),
+                    row.bus_id,
+                    memory_mib=row.memory_mib,
+                    board=self._board(row),
+                    file=f"/dev/davinci{row.physical}",
+                    product=product,
+                ),
+                _faults(row.health),
+                row.busy,
+                row.pids,
+            )
+            for place, row in enumerate(rows)
+        ]
+
+    def _board(self, row: Row) -> str:
+        if row.card not in self._boards:
+            try:
+                text = _info("-t", "board", "-i", str(row.card), "-c", str(row.chip))
+            except DriverError:
+                text = ""
+            found = re.search(
+                r"^\s*Board ID\s*:\s*(0x[0-9a-f]+)", text, re.MULTILINE | re.IGNORECASE
+            )
+            self._boards[row.card] = hex(int(found[1], 16)) if found else ""
+        return self._boards[row.card]
+
+
+def _faults(health: str) -> list[Finding]:
+    if (word := health.lower()) == "ok":
+        return []
+    return [Finding(f"npu-{word}", f"{TOOL} gives its health as {health}", _SEVERITIES.get(word))]
+
+
+def _info(*arguments: str) -> str:
+    try:
+        return subprocess.run(
+            [TOOL, "info", *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            timeout=_TIMEOUT_S,
+        ).stdout  # whatever its status: one sick chip must not hide the table
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise DriverError(f"{TOOL}: {error}") from error

@@ -1,0 +1,1 @@
+"""Watch a node for faults, and publish them."""

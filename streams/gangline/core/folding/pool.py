@@ -1,0 +1,49 @@
+"""Events about the pool as a whole."""
+
+from gangline.core.folding.rules import rule
+from gangline.core.records import (
+    Answer,
+    Gap,
+)
+from gangline.core.state import State
+from gangline.model import events as e
+
+GAPS_KEPT = 8
+
+
+@rule
+def _request_answered(state: State, event: e.RequestAnswered) -> None:
+    state.answers[event.request] = Answer(state.pool.time, event.job, event.refusal)
+    if state.changes:
+        state.changes.answers.add(event.request)
+
+
+@rule
+def _input_ignored(state: State, event: e.InputIgnored) -> None:
+    """It is journalled only so that the input is never read again."""
+
+
+@rule
+def _policy_changed(state: State, event: e.PolicyChanged) -> None:
+    state.pool.policy = event.policy
+    state.index_for_policy()
+    state.timers.stale_jobs.update(state.jobs)
+
+
+@rule
+def _outage_changed(state: State, event: e.OutageChanged) -> None:
+    if event.suspected:
+        state.pool.outage_since = event.as_of
+    else:
+        state.pool.outage_since, state.pool.outage_ended = None, event.as_of
+
+
+@rule
+def _gap_noticed(state: State, event: e.GapNoticed) -> None:
+    state.pool.gaps = [*state.pool.gaps, Gap(event.part, event.start, event.end)][-GAPS_KEPT:]
+
+
+@rule
+def _commands_issued(state: State, event: e.CommandsIssued) -> None:
+    for name in event.nodes:
+        state.edit_node(name).sequence += 1

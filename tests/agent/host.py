@@ -1,0 +1,114 @@
+"""An agent's parts on real processes, with no Kafka."""
+
+import asyncio
+
+import psutil
+from msgspec.structs import replace
+
+from gangline.agent.devices.inventory import emulate
+from gangline.agent.health.checker import Checker
+from gangline.agent.health.checks import CheckOptions, build_checks, parse_check
+from gangline.agent.health.device_watch import DeviceWatch
+from gangline.agent.health.outbox import Outbox
+from gangline.agent.ledger import Ledger
+from gangline.agent.node import Node
+from gangline.agent.repairs import Repairer, RepairOptions
+from gangline.model.commands import Command, Launch, Member, Start
+from gangline.model.jobs import Program
+from gangline.wire.tasks import until_first_ends
+
+LAUNCH = "7.2.1"
+
+
+class Host:
+    """Each `with_agent` is one life of an agent."""
+
+    def __init__(self, folder):
+        self.folder, self.boot, self.inventory = folder, "boot", emulate(8)
+
+    def with_agent(self, act):
+        async def live():
+            fresh = Ledger("n", self.boot, 0, wants_resync=False)
+            self.node = Node(self.folder / "agent", self.folder, fresh, 0, self.inventory)
+            return await act()
+
+        return asyncio.run(live())
+
+    def with_health(self, act, *checks, reset="", reboot="", timeout_s=10, ignored=(), **built_in):
+        """An agent's life with its checks and repairs, whose commands are shell scripts."""
+
+        async def live():
+            folder, node = self.folder / "agent", self.node
+            self.outbox = Outbox("n", folder / "faults.json")
+            options = CheckOptions(list(map(parse_check, checks)), [], [], [], 0, 0.1, timeout_s)
+            built = build_checks(options._replace(**built_in), folder / "ports.json")
+            self.checker = Checker(node, self.outbox, built, options.every_s)
+            self.watch = DeviceWatch(node, self.outbox, self.inventory, folder / "position.json")
+            commands = (
+                ["sh", "-c", f"cd {self.folder}; {each}", "sh"] if each else []
+                for each in (reset, reboot)
+            )
+            repairs = RepairOptions(*commands, timeout_s, list(ignored))
+            repairer = Repairer(
+                node, self.inventory, self.checker, self.watch, repairs, folder / "repair"
+            )
+            result = []
+
+            async def acting():
+                result.append(await act())
+
+            await until_first_ends(
+                repairer.run(),
+                self.checker.check_before_jobs(),
+                self.checker.check_after_jobs(),
+                self.watch.follow_xids(),
+                acting(),
+            )
+            return result[0]
+
+        return self.with_agent(live)
+
+    @property
+    def faults(self):
+        return [(each.kind, each.code, each.device) for each in self.outbox.unsent]
+
+    def order(self, **parts):
+        ledger = self.node.ledger
+        ledger.apply(Command("n", self.boot, 0, ledger.last_command + 1, 1, **parts))
+        self.node.act()
+
+    def starts(self, script, framework=None, command=None, **program):
+        program = Program(
+            command or ["sh", "-c", script], **{"workdir": str(self.folder)} | program
+        )
+        members = [Member("m", "head", [0]), Member("n", "here", [1])]
+        launches = [Launch(LAUNCH, 1, [2, 5])]
+        return [
+            Start("7", "a", 2, "main", 2, launches, program, 20_001, 500, members, None, framework)
+        ]
+
+    async def ended(self):
+        await self.until(lambda: self.node.ledger.held[LAUNCH].status.ended)
+        return self.node.ledger.held[LAUNCH].status
+
+    async def until(self, holds):
+        async with asyncio.timeout(20):
+            while not holds():
+                await asyncio.sleep(0.01)
+
+    async def begin(self, script, **changes):
+        """Returns the processes whose ids the script prints before `up`."""
+        self.order(start=[replace(each, **changes) for each in self.starts(script)])
+        await self.until(lambda: "up" in self.output)
+        return [psutil.Process(int(word)) for word in self.output.split() if word.isdigit()]
+
+    def run(self, script="", **more):
+        async def act():
+            self.order(start=self.starts(script, **more))
+            return await self.ended()
+
+        return self.with_agent(act)
+
+    @property
+    def output(self):
+        return (self.folder / "agent" / "launches" / LAUNCH / "output.log").read_text()
