@@ -258,7 +258,9 @@ def test_the_status_file_follows_a_pause_and_survives_a_restart(host):
         assert json.loads(file.read_text()) == [entry]
         host.node.gates.append(lambda _: False)
         (start,) = host.starts("true")
-        host.order(start=[replace(start, launches=[Launch("7.3.1", 1, [2, 5])])], resume=True)
+        host.order(
+            start=[replace(start, launches=[Launch("7.3.1", 1, [2, 5])])], resume=[start.job]
+        )
         assert listed() == [("7.3.1", "resuming")]
         host.node.gates.clear()
         host.node.act()

@@ -42,9 +42,9 @@ def test_a_stranger_registers_is_given_work_publishes_a_fault_and_is_told_to_sto
 
     fault = {"id": "f-1", "node": node, "device": 2, "code": "xid-79"}
     assert send(agent, "faults", encode("fault-event", fault), node) is None
-    assert command(2)["stop"] == [
-        {"launch": launch["id"], "grace_ms": 30_000, "reason": "xid-79 on stranger device 2"}
-    ]
+    (stop,) = command(2)["stop"]
+    assert (stop["launch"], stop["grace_ms"], stop["pause"]) == (launch["id"], 30_000, False)
+    assert stop["reason"] == "xid-79 on stranger device 2"
     say(3, last_command=2, replicas=[{"launch": launch["id"], "state": "exited", "exit_code": 143}])
     assert command(3)["forget"] == [launch["id"]]
     say(4, last_command=3, leaving=True)

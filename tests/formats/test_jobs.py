@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from gangline.formats.documents import parse_documents
 from gangline.formats.jobs import job_document, parse_jobs, read_job_files
 from gangline.formats.policy import parse_policy, policy_document, read_policy
 from gangline.model.base import Refused
@@ -150,3 +151,9 @@ def test_a_policy_reads_back_as_it_is_shown(tmp_path):
     assert [policy.pool_of(queue) for queue in ("batch", "default", "typo")] == [1, 0, None]
     with pytest.raises(Refused, match="outage_percent: is too large"):
         parse_policy({"outage_percent": "101"}, "p")
+
+
+def test_json_with_an_escaped_emoji_reads_as_written():
+    job = {"name": "a", "command": ["echo", "\N{ROCKET} \\ud83d"]}
+    (document,) = parse_documents(json.dumps(job).encode(), "job.json")
+    assert document == job

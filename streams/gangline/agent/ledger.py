@@ -102,8 +102,9 @@ class Ledger(Struct):
                 del self.held[launch_id]
         if command.repair and command.repair.id != self.last_repair:
             self.repair, self.last_repair = command.repair, command.repair.id
-        if command.resume or command.resync:
-            self.paused.clear()
+        for place, held in list(self.paused.items()):
+            if command.resync or held.start.job in command.resume:
+                del self.paused[place]
         self.shut_down = command.shut_down or self.shut_down
         if self.shut_down:
             for held in self.held.values():

@@ -67,7 +67,8 @@ class _Draft:
         self.start: list[Replica] = []
         self.stop: dict[str, Replica] = {}
         self.forget: dict[str, None] = {}
-        self.repair = self.resume = False
+        self.repair = False
+        self.resume: list[str] = []
         self.resync = False
         self.shut_down: str | None = None
 
@@ -103,7 +104,7 @@ class _Drafts:
                 drafts[event.node].repair = True
         elif isinstance(event, e.AttemptEnded):
             if event.paused_on:
-                drafts[event.paused_on].resume = True
+                drafts[event.paused_on].resume.append(event.job)
         elif isinstance(event, e.ShutDownOrdered):
             drafts[event.node].shut_down = event.reason
 

@@ -1,5 +1,6 @@
 """Read YAML and JSON files, within limits on size, nesting and expansion."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,9 @@ def parse_documents(data: bytes, source: str) -> list[Any]:
     if len(data) > limits.FILE_BYTES:
         raise Refused(f"{source}: is larger than the limit of {limits.FILE_BYTES >> 20} MiB")
     try:
-        events = yaml.parse(data, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+        # JSON writes an emoji as two escapes, which the quicker parser refuses.
+        quick = None if re.search(rb"\\u[dD][89abAB]", data) else getattr(yaml, "CBaseLoader", None)
+        events = yaml.parse(data, Loader=quick or yaml.BaseLoader)
         return [each for each in _Builder(events, source).documents() if each is not None]
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
@@ -39,6 +42,13 @@ def parse_documents(data: bytes, source: str) -> list[Any]:
         raise Refused(f"{source}: {line}not valid YAML or JSON: {cause}") from error
     except yaml.YAMLError as error:
         raise Refused(f"{source}: is not text in UTF-8 or UTF-16") from error
+
+
+def _text(scalar: str) -> str:
+    """Join surrogate pairs."""
+    if scalar.isascii():
+        return scalar
+    return scalar.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 class _Builder:
@@ -65,7 +75,7 @@ class _Builder:
             value, size = self._anchors[event.anchor]
             self._count += size
         elif isinstance(event, yaml.ScalarEvent):
-            value = None if not event.style and event.value in _NULLS else event.value
+            value = None if not event.style and event.value in _NULLS else _text(event.value)
             self._count += len(event.value) >> 6
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self._value(item, depth + 1) for item in self._children()]
@@ -85,10 +95,10 @@ class _Builder:
             if not isinstance(event, yaml.ScalarEvent):
                 raise self._refusal(event, "a key must be plain text")
             value = self._value(next(self._events), depth)
-            if event.value in own:
-                raise self._refusal(event, f"{event.value} is given twice")
-            if event.value != _MERGE:
-                own[event.value] = value
+            if (key := _text(event.value)) in own:
+                raise self._refusal(event, f"{key} is given twice")
+            if key != _MERGE:
+                own[key] = value
                 continue
             for other in value if isinstance(value, list) else [value]:
                 if not isinstance(other, dict):

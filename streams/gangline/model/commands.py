@@ -79,9 +79,9 @@ class Command(Value, frozen=True):
     stop: Annotated[list[Stop], "Replicas to stop."] = []
     forget: Annotated[list[str], "Ended launches to leave out of heartbeats from now on."] = []
     repair: Annotated[Repair | None, "A repair to carry out."] = None
-    resume: Annotated[bool, "Paused replicas that `start` does not list will not come back."] = (
-        False
-    )
+    resume: Annotated[
+        list[str], "Jobs whose paused replicas, unless in `start`, are given up."
+    ] = []
     resync: Annotated[
         bool, "`start` and `stop` are complete: drop all else. Valid after a gap in sequences."
     ] = False

@@ -102,8 +102,9 @@ NVIDIA_CODES = {
     **_xids(Level.RESTART_BUSINESS, *range(24004, 24008), prefix="sxid"),
     **_xids(Level.REBOOT, 10003, 12020, 22003, 22011, *range(23001, 23018), prefix="sxid"),
 }
-# What the agent's own checks report. Running jobs may well outlive these.
+# What the agent itself reports. Running jobs may well outlive these.
 CHECK_CODES = dict.fromkeys(["check-disk", "check-mount", "check-infiniband"], Level.PRE_SEPARATE)
+CHECK_CODES["row-remap-pending"] = Level.FREE_RESTART
 # These have their level only if the report does not call them non-fatal.
 FATAL_ONLY_IF_SEVERE = frozenset(
     [f"xid-{number}" for number in range(144, 151)]

@@ -44,6 +44,8 @@ class Checker:
         # One that has failed keeps jobs away, so only time can bring its next run.
         again = self._outbox.ongoing if when is When.PERIODIC else {}
         due = [check for check in self._checks if when in check.when or check.name in again]
+        if variables["GANGLINE_DEVICES"]:
+            due = [check for check in due if not check.of_host]
         return list(filter(None, await asyncio.gather(*map(run_one, due))))
 
     async def check_periodically(self) -> None:

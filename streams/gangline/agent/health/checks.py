@@ -36,6 +36,8 @@ class Check(NamedTuple):
     when: frozenset[When]
     # Given variables for a command, it says what is wrong, if anything.
     run: Callable[[Mapping[str, str]], Awaitable[str | None]]
+    # It says nothing of any device, so it must not use up a device's resets.
+    of_host: bool = False
 
 
 class CheckCommand(NamedTuple):
@@ -97,7 +99,7 @@ def _built_in(name: str, probes: dict[str, Callable[[], str | None]]) -> Check:
     async def run(_: Mapping[str, str]) -> str | None:
         return "; ".join(filter(None, await asyncio.gather(*map(probe, probes)))) or None
 
-    return Check(name, frozenset({When.PERIODIC, When.RETURN}), run)
+    return Check(name, frozenset({When.PERIODIC, When.RETURN}), run, of_host=True)
 
 
 def _disk(path: Path, min_free_mib: int) -> str | None:
