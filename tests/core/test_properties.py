@@ -14,7 +14,7 @@ from tests.support.story import Story
 
 
 @pytest.mark.parametrize("make", [random_workload, random_shared_workload, random_ailing_workload])
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize("seed", [*range(100), 588])
 def test_any_history_keeps_the_invariants_and_is_rebuilt_by_its_events_alone(seed, make):
     story, folded = Story(make(seed)), State(Pool(0))
 

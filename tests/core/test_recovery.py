@@ -33,6 +33,17 @@ def test_an_elastic_job_shrinks_and_grows_back():
     assert (story.history("j")[2][0], story.job("j").retries_used) == (660, 0)
 
 
+@pytest.mark.parametrize(("restart", "size"), [("gang", 2), ("replica", 1)])
+def test_a_job_that_began_small_grows_unless_its_replicas_must_be_left_running(restart, size):
+    story = Story(f"""
+        nodes: [{{name: n, count: 2}}]
+        jobs:
+          - {{name: other, devices: 8, runs_for: 1m}}
+          - {{name: j, replicas: 2, min_replicas: 1, devices: 8, at: 1s, restart: {restart}}}
+    """)
+    assert len(story.run("1h").nodes_of("j")) == size
+
+
 def test_a_recovering_job_keeps_its_place_ahead_of_the_queue():
     story = Story(f"""
         nodes: [{{name: n, count: 3}}]

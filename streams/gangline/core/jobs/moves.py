@@ -60,6 +60,10 @@ def grow_back(turn: Turn, supply: Callable[[Job], Supply]) -> int | None:
         attempt = job.open_attempt
         if not attempt or attempt.cause or state.gangs[job.id].wanted < attempt.size:
             continue
+        # One that asks for its replicas to be left running is restarted only to regain a loss.
+        shrank = any(each.size > attempt.size for each in job.attempts)
+        if job.spec.restart is Restart.REPLICA and not shrank:
+            continue
         plan = _plan_more(
             state, job, Counter({0: job.spec.replicas - attempt.size}), supply(job), elastic=True
         )
