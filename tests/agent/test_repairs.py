@@ -152,3 +152,7 @@ def test_a_reset_holds_up_only_starts_on_its_own_ring(host, ring, state):
         return during, await answer(host), (await host.ended()).state
 
     assert host.with_health(act, reset=UNTIL_GO) == (state, None, "exited")
+
+
+def test_a_full_disk_does_not_fail_a_reset(host):
+    assert repair(host, RESET, reset="true", disks=[host.folder], min_free_mib=2**40) is None

@@ -14,7 +14,7 @@ from gangline.formats.scenario import read_scenario
 from gangline.model.base import Refused
 from gangline.model.events import GangPlaced
 from tests.support.journals import records_of, rewrite, simulate
-from tests.support.random_stories import random_workload
+from tests.support.random_stories import random_ailing_workload
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "fault.yaml"
 
@@ -44,7 +44,7 @@ def with_first_placement_changed(records, **changes):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_a_simulated_journal_verifies(tmp_path, seed):
-    outcome = simulate(random_workload(seed), tmp_path / "j")
+    outcome = simulate(random_ailing_workload(seed), tmp_path / "j")
     (tally,) = verify_file(tmp_path / "j")
     assert (tally.steps, tally.other_release_steps) == (outcome.summary["steps"], 0)
 

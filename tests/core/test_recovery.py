@@ -94,8 +94,10 @@ def test_a_spare_is_lent_to_small_preemptible_work_and_taken_back_at_once():
           - {{name: firm, devices: 8, at: 10s, preemptible: false}}
           - {{name: guest, devices: 8, at: 20s, stops_in: 5s}}
         events: [{{at: 1m, fault: {{node: n-0, {DOWN}}}}}]
-    """).run("1h")
-    assert story.starts() == {"j": 0, "guest": 20}
+    """)
+    why = story.run("15s").why("firm")
+    assert ("kept as a spare" in why.reason, why.estimated_start) == (True, None)
+    assert story.run("1h").starts() == {"j": 0, "guest": 20}
     assert (story.history("j")[1][0], story.causes("guest")) == (65, ["preempted"])
 
 

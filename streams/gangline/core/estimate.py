@@ -7,6 +7,7 @@ from gangline.core.placement.holds import find_hold
 from gangline.core.records import Job
 from gangline.core.schedule import claimed_nodes
 from gangline.core.sharing.order import Turns
+from gangline.core.sharing.spares import kept_from
 from gangline.core.sharing.usage import accounts_of
 from gangline.core.sharing.waiting import Line
 from gangline.core.state import State
@@ -29,7 +30,8 @@ def estimate_start(state: State, job: Job, now: int) -> Estimate | None:
             state.jobs[each].spec.grace_ms for each in job.claim.victims if each in state.jobs
         ]
         return Estimate(state.pool.time + max(graces, default=0), True, 0)
-    hold = find_hold(state, line.demand, claimed_nodes(state), limits.DURATION_MS, 0)
+    closed = claimed_nodes(state) | kept_from(state, line)
+    hold = find_hold(state, line.demand, closed, limits.DURATION_MS, 0)
     if hold is None or state.queues.is_stopped(line.queue):
         return None
     forecast = _Forecast(state, line, now)

@@ -13,6 +13,7 @@ from gangline.core.records import Node
 from gangline.core.schedule import claimed_nodes
 from gangline.core.sharing.preemption import Search
 from gangline.core.sharing.quotas import exceeded, held, promised
+from gangline.core.sharing.spares import kept_from
 from gangline.core.sharing.victims import Claims
 from gangline.core.sharing.waiting import Line
 from gangline.core.state import State
@@ -38,6 +39,8 @@ def why_waiting(state: State, line: Line) -> str:
         return f"{_owner(account)} holds {used} against a limit of {amount_text(resource, most)}"
     supply = state.supply(capacity.free)
     if plan_gang(demand, supply, policy):
+        if not plan_gang(demand, supply.but(kept_from(state, line)), policy):
+            return "there is room, but it is kept as a spare for another job's recovery"
         return "there is room, but it is held for a job that is ahead of this one"
     shortfall = _shortfall(demand, supply)
     if not plan_gang(demand, state.supply(capacity.usable), policy):
@@ -151,7 +154,9 @@ def _shortfall(demand: Demand, supply: Supply) -> str:
 def _by_preempting(state: State, line: Line) -> str:
     if not state.pool.policy.preemption or not (claims := Claims(state, line, promised(state))):
         return ""
-    search = Search(state, line, claims, claimed_nodes(state), promised(state))
+    search = Search(
+        state, line, claims, claimed_nodes(state) | kept_from(state, line), promised(state)
+    )
     supply = search.supply_without(claims.allowed(claims.victims()))
     if plan_gang(line.demand, supply, state.pool.policy):
         return "; it will preempt others once they have had their minimum run time"

@@ -16,9 +16,9 @@ from gangline.core.records import Job
 from gangline.core.sharing.order import Place, Turns
 from gangline.core.sharing.preemption import Search
 from gangline.core.sharing.quotas import exceeded, promised, within_limits
-from gangline.core.sharing.spares import keep_spares, spare_nodes
+from gangline.core.sharing.spares import keep_spares, kept_from, spare_nodes
 from gangline.core.sharing.victims import Claims, may_preempt
-from gangline.core.sharing.waiting import Line, may_borrow
+from gangline.core.sharing.waiting import Line
 from gangline.core.state import State
 from gangline.core.turn import Turn
 from gangline.model.events import NodesClaimed, WakeUpSet
@@ -171,18 +171,13 @@ class _Pass:
             elif not expected:
                 self._turn.emit(NodesClaimed(job.id, [], []))
 
-    def _kept_from(self, line: Line) -> dict[str, Room | None]:
-        job = self._state.jobs[line.first]
-        lent = not self._state.with_spares or may_borrow(job.spec)
-        return {} if lent else spare_nodes(self._state, but=job)
-
     def _plan(self, line: Line, supply: Supply, only: list[str] | None = None) -> Plan | None:
         state = self._state
         if line.size[0] > state.capacity.free.devices:
             return None
         if (demand := within_limits(state, line, self._promised)) is None:
             return None
-        supply = supply.but(self._kept_from(line))
+        supply = supply.but(kept_from(self._state, line))
         job = state.jobs[line.first]
         plan = plan_gang(demand, supply, self._policy, None, only)
         # Left to itself, a job that was stopped to grow might prefer to stay small and close.
@@ -234,7 +229,7 @@ class _Pass:
             if line.key not in self._holds and self._tried < HOLDS_TRIED:
                 horizon, job = self._horizon(line), self._state.jobs[line.first]
                 held_for = self._turn.now - self._turns.overdue_at(line, job)
-                closed = self._closed | self._kept_from(line)
+                closed = self._closed | kept_from(self._state, line)
                 hold = find_hold(self._state, demand, closed, horizon, held_for)
                 self._tried += hold is not None
                 self._held |= hold.nodes if hold else set()
@@ -268,7 +263,7 @@ class _Pass:
             self._wakes += [] if self._thorough else [turn.now + THOROUGH_MS]
             return False
         self._searches += 1
-        closed = self._closed | self._kept_from(line) | shunned
+        closed = self._closed | kept_from(self._state, line) | shunned
         victims, search = claims.victims(), Search(state, line, claims, closed, self._promised)
         ripe = [victim for victim in victims if victim.protected_until <= turn.now]
         if not (eviction := search.cheapest(ripe)):

@@ -8,7 +8,7 @@ from gangline.core.jobs.recovery import former_ranks
 from gangline.core.placement.demand import demand_of
 from gangline.core.placement.room import Room
 from gangline.core.records import ABANDONED, Job
-from gangline.core.sharing.waiting import may_borrow
+from gangline.core.sharing.waiting import Line, may_borrow
 from gangline.core.state import State
 from gangline.core.turn import Turn
 from gangline.model.events import SparesChanged
@@ -18,6 +18,12 @@ def spare_nodes(state: State, but: Job | None = None) -> dict[str, Room | None]:
     """As changes to a supply that close them."""
     jobs = (state.jobs[job] for job in state.with_spares)
     return dict.fromkeys(sorted(name for job in jobs if job is not but for name in job.spares))
+
+
+def kept_from(state: State, line: Line) -> dict[str, Room | None]:
+    """The spares on which its jobs may not start."""
+    job = state.jobs[line.first]
+    return {} if not state.with_spares or may_borrow(job.spec) else spare_nodes(state, but=job)
 
 
 def borrowers(state: State, job: Job) -> Iterator[Job]:
