@@ -3,7 +3,6 @@
 from heapq import heapify, heappop, heappush
 from itertools import islice, takewhile
 
-from gangline.core.jobs.lifecycle import preempt
 from gangline.core.jobs.moves import grow_back, heed_warnings
 from gangline.core.jobs.recovery import best_plan, risky_nodes
 from gangline.core.placement.allot import allot
@@ -13,22 +12,19 @@ from gangline.core.placement.plan import Plan, amounts_in, plan_gang
 from gangline.core.placement.room import Room
 from gangline.core.placement.supply import Supply
 from gangline.core.records import Job
+from gangline.core.sharing.evictor import THOROUGH_MS, Evictor
 from gangline.core.sharing.order import Place, Turns
-from gangline.core.sharing.preemption import Search
 from gangline.core.sharing.quotas import exceeded, promised, within_limits
 from gangline.core.sharing.spares import keep_spares, kept_from, spare_nodes
-from gangline.core.sharing.victims import Claims, may_preempt
+from gangline.core.sharing.victims import may_preempt
 from gangline.core.sharing.waiting import Line
 from gangline.core.state import State
 from gangline.core.turn import Turn
 from gangline.model.events import NodesClaimed, WakeUpSet
 from gangline.model.policy import Order
-from gangline.model.units import MINUTE
 
 # These bound the work of a pass. Whatever they leave out is looked at within THOROUGH_MS.
 LINES_PER_QUEUE = 64
-PREEMPTION_SEARCHES = 32
-THOROUGH_MS = MINUTE
 HOLDS_TRIED = 4
 BACKFILL_CANDIDATES = 32
 
@@ -67,7 +63,8 @@ class _Pass:
         self._turn, self._state, self._policy = turn, turn.state, turn.state.pool.policy
         self._thorough = thorough
         self._wakes: list[int] = []
-        self._searches = self._tried = self._changes = 0
+        self._evictor = Evictor(turn, self._wakes, thorough=thorough)
+        self._tried = self._changes = 0
         # Those that could not start, in order, and the hold of each as far as it is known.
         self._blocked: list[tuple[Place, Line, Demand]] = []
         self._holds: dict[bytes, Hold | None] = {}
@@ -254,41 +251,10 @@ class _Pass:
         return self._preempt_for(line, risky) or (bool(risky) and self._preempt_for(line, {}))
 
     def _preempt_for(self, line: Line, shunned: dict[str, Room | None]) -> bool:
-        state, turn = self._state, self._turn
-        if not may_preempt(state, line) or not (claims := Claims(state, line, self._promised)):
-            return False
-        if line.size[0] > state.capacity.free.devices + claims.devices:
-            return False
-        if self._searches >= PREEMPTION_SEARCHES * (8 if self._thorough else 1):
-            self._wakes += [] if self._thorough else [turn.now + THOROUGH_MS]
-            return False
-        self._searches += 1
-        closed = self._closed | kept_from(self._state, line) | shunned
-        victims, search = claims.victims(), Search(state, line, claims, closed, self._promised)
-        ripe = [victim for victim in victims if victim.protected_until <= turn.now]
-        if not (eviction := search.cheapest(ripe)):
-            if len(ripe) < len(victims) and search.cheapest(victims):
-                self._wakes.append(
-                    min(each.protected_until for each in victims if each.protected_until > turn.now)
-                )
-            return False
-        if not eviction.victims:
-            return False  # it fits, but capacity is held for a job ahead of it
-        job = state.jobs[line.first]
-        for victim in eviction.victims:
-            if not victim.leaving:
-                preempt(turn, victim.job, job, reclaimed=victim.reclaimed, lent=victim.lent)
-        nodes = list(dict.fromkeys(spot.node for spot in eviction.plan))
-        turn.emit(
-            NodesClaimed(
-                job.id,
-                nodes,
-                [victim.job.id for victim in eviction.victims],
-                amounts_in(eviction.plan),
-            )
-        )
-        self._note_claims()
-        return True
+        closed = self._closed | shunned if shunned else self._closed
+        if claimed := self._evictor.claim_room(line, closed, self._promised):
+            self._note_claims()
+        return claimed
 
 
 def _is_stopping(state: State, job_id: str) -> bool:
