@@ -26,8 +26,7 @@ async def list_nodes(backend: Backend, request: Request) -> Response:
 
 
 async def show_node(backend: Backend, request: Request) -> Response:
-    await backend.catch_up()
-    return reply(node_row(*_find(backend, request.path_params["node"])))
+    return reply(node_row(*await _find_now(backend, request)))
 
 
 async def set_service(backend: Backend, request: Request) -> Response:
@@ -35,8 +34,7 @@ async def set_service(backend: Backend, request: Request) -> Response:
         service = body.need("service", f.choice({each: each for each in Service}), Service.OPEN)
         reason = body.take("reason", f.text, "")[: limits.TEXT_LENGTH]
         deadline = body.take("deadline", f.within(parse_duration, 0, limits.DURATION_MS), 0)
-    await backend.catch_up()
-    state, node = _find(backend, request.path_params["node"])
+    state, node = await _find_now(backend, request)
     order = SetService(request_id(request), backend.user, node.name, service, reason, deadline)
     await backend.order(Topic.ADMIN, state, order)
     return reply(node_row(state, node))
@@ -45,8 +43,7 @@ async def set_service(backend: Backend, request: Request) -> Response:
 async def reset_device(backend: Backend, request: Request) -> Response:
     with fields_of(await read_json(request)) as body:
         device = body.need("device", count, 0)
-    await backend.catch_up()
-    state, node = _find(backend, request.path_params["node"], device)
+    state, node = await _find_now(backend, request, device)
     order = ResetDevice(request_id(request), backend.user, node.name, device)
     await backend.order(Topic.ADMIN, state, order)
     return reply(node_row(state, node))
@@ -55,8 +52,7 @@ async def reset_device(backend: Backend, request: Request) -> Response:
 async def release(backend: Backend, request: Request) -> Response:
     with fields_of(await read_json(request)) as body:
         device = body.take("device", count, None)
-    await backend.catch_up()
-    state, node = _find(backend, request.path_params["node"], device)
+    state, node = await _find_now(backend, request, device)
     order = Release(request_id(request), backend.user, node.name, device)
     await backend.order(Topic.ADMIN, state, order)
     return reply(node_row(state, node))
@@ -68,8 +64,7 @@ async def publish_fault(backend: Backend, request: Request) -> Response:
         kind = body.take("kind", f.choice({each: each for each in FaultKind}), FaultKind.OCCUR)
         message = body.take("message", f.text, "")[: limits.TEXT_LENGTH]
         severity = body.take("severity", f.within(count, 0, 3), None)
-    await backend.catch_up()
-    state, node = _find(backend, request.path_params["node"], device)
+    state, node = await _find_now(backend, request, device)
     key, identity = fault_key(device, code), request_id(request)
     if identity in backend.faults_sent:
         return reply(node_row(state, node))
@@ -91,6 +86,14 @@ async def publish_fault(backend: Backend, request: Request) -> Response:
             await backend.views.until(lambda: _tally(node, key) not in (None, before))
     backend.faults_sent.append(identity)
     return reply(node_row(state, node))
+
+
+async def _find_now(
+    backend: Backend, request: Request, device: int | None = None
+) -> tuple[State, Node]:
+    """The node that the path names, as of everything decided so far."""
+    await backend.catch_up()
+    return _find(backend, request.path_params["node"], device)
 
 
 def _find(backend: Backend, name: str, device: int | None = None) -> tuple[State, Node]:

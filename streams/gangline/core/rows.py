@@ -167,9 +167,7 @@ def replica_rows(job: Job, number: int) -> list[ReplicaRow]:
     while len(rows) < size:
         for allotment in job.attempts[number].allotments:
             role = job.spec.roles[allotment.role]
-            each = len(allotment.devices) // len(allotment.ranks)
-            for place, rank in enumerate(allotment.ranks):
-                devices = allotment.devices[place * each : (place + 1) * each]
+            for rank, devices in allotment.devices_by_rank().items():
                 launch = launch_id(job.id, number, rank)
                 rows.setdefault(rank, ReplicaRow(rank, launch, allotment.node, role.name, devices))
         number -= 1

@@ -45,6 +45,10 @@ class Allotment(Value, frozen=True):
     shape: Annotated[int, "0 for the role's own shape; its alternatives count from 1."] = 0
     share: Annotated[int, "Thousandths of each device."] = 1000
 
+    def devices_by_rank(self) -> dict[int, list[int]]:
+        each = len(self.devices) // len(self.ranks)
+        return {rank: self.devices[n * each : (n + 1) * each] for n, rank in enumerate(self.ranks)}
+
 
 class GangPlaced(JobEvent, frozen=True):
     """An attempt began. Ranks that no allotment names are survivors of the one before."""

@@ -13,7 +13,7 @@ from gangline.core.health.faults import holders
 from gangline.core.jobs.gang import Gang
 from gangline.core.jobs.recovery import best_plan
 from gangline.core.placement.demand import Block, Demand, demand_of
-from gangline.core.placement.plan import Plan, amounts_in, plan_gang
+from gangline.core.placement.plan import Plan, amounts_in, nodes_in, plan_gang
 from gangline.core.placement.supply import Supply
 from gangline.core.records import STOPPING, Fault, Job, Replica
 from gangline.core.sharing.quotas import exceeded, promised
@@ -143,4 +143,4 @@ def _move(
     turn.emit(e.AttemptBlamed(job.id, cause, detail))
     turn.emit(e.StopOrdered(job.id, ranks, warn))
     if plan:
-        turn.emit(e.NodesClaimed(job.id, list(dict.fromkeys(spot.node for spot in plan)), []))
+        turn.emit(e.NodesClaimed(job.id, nodes_in(plan), []))

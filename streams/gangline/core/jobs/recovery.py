@@ -21,18 +21,20 @@ def former_ranks(job: Job) -> dict[int, tuple[str, int, list[int]]]:
     found: dict[int, tuple[str, int, list[int]]] = {}
     for attempt in reversed(job.attempts):
         for allotment in attempt.allotments:
-            each = len(allotment.devices) // len(allotment.ranks)
-            for place, rank in enumerate(allotment.ranks):
-                devices = allotment.devices[place * each : (place + 1) * each]
+            for rank, devices in allotment.devices_by_rank().items():
                 found.setdefault(rank, (allotment.node, allotment.role, devices))
         if len(found) >= job.attempts[-1].size:
             break
     return found
 
 
+def former_nodes(job: Job) -> set[str]:
+    return {node for node, _, _ in former_ranks(job).values()}
+
+
 def risky_nodes(state: State, job: Job) -> dict[str, Room | None]:
     """As changes to a supply that close them. The job's own nodes have served it well so far."""
-    own = {node for node, _, _ in former_ranks(job).values()}
+    own = former_nodes(job)
     scores = _risks(state, job)
     return {name: None for name in sorted(scores) if scores[name] >= RISKY and name not in own}
 
@@ -48,7 +50,7 @@ def best_plan(state: State, job: Job, demand: Demand, supply: Supply, plan: Plan
     keeps = bool(job.attempts) and policy.keep_nodes
     if keeps:
         # It has not fared worse there than a stranger would, unless the node's own risk says so.
-        prices |= {node: prices.get(node, 0.0) - 0.5 for node, _, _ in former_ranks(job).values()}
+        prices |= {node: prices.get(node, 0.0) - 0.5 for node in former_nodes(job)}
     if shunned := _shunned(state, job):
         prices[shunned] = _SHUNNED
     if not keeps and not any(prices.get(spot.node) for spot in plan):

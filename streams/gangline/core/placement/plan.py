@@ -44,6 +44,10 @@ def amounts_in(plan: Plan) -> Amounts:
     return total
 
 
+def nodes_in(plan: Plan) -> list[str]:
+    return list(dict.fromkeys(spot.node for spot in plan))
+
+
 def remaining(supply: Supply, plan: Plan) -> Supply:
     rooms: dict[str, Room] = {}
     for spot in plan:

@@ -1,7 +1,7 @@
 """Preempt for the lines of one pass, within a bound on how much searching that takes."""
 
 from gangline.core.jobs.lifecycle import preempt
-from gangline.core.placement.plan import amounts_in
+from gangline.core.placement.plan import amounts_in, nodes_in
 from gangline.core.placement.room import Room
 from gangline.core.sharing.preemption import Search
 from gangline.core.sharing.quotas import Accounts
@@ -47,7 +47,7 @@ class Evictor:
         for victim in eviction.victims:
             if not victim.leaving:
                 preempt(turn, victim.job, job, reclaimed=victim.reclaimed, lent=victim.lent)
-        nodes = list(dict.fromkeys(spot.node for spot in eviction.plan))
+        nodes = nodes_in(eviction.plan)
         stopped = [victim.job.id for victim in eviction.victims]
         turn.emit(NodesClaimed(job.id, nodes, stopped, amounts_in(eviction.plan)))
         return True

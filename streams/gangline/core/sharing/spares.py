@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import chain, zip_longest
 
 from gangline.core.jobs.gang import Gang
-from gangline.core.jobs.recovery import former_ranks
+from gangline.core.jobs.recovery import former_nodes
 from gangline.core.placement.demand import demand_of
 from gangline.core.placement.room import Room
 from gangline.core.records import ABANDONED, Job
@@ -34,7 +34,7 @@ def borrowers(state: State, job: Job) -> Iterator[Job]:
     if not job.recovering:
         return
     size = state.pool.policy.lend_spares_from
-    large = 0 < size <= len({node for node, _, _ in former_ranks(job).values()})
+    large = 0 < size <= len(former_nodes(job))
     on_spares = {
         each.job
         for name in job.spares
