@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint bench schemas
+.PHONY: install demo test test-system lint bench schemas
 
 install: $(INSTALLED)
 
@@ -17,7 +17,10 @@ demo: $(INSTALLED)
 	@$(BIN)/gangline demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest -n 3 --dist loadfile
+
+test-system: $(INSTALLED)
+	$(BIN)/pytest -m system
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

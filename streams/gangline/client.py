@@ -26,26 +26,26 @@ class Client:
         self._connection, self._root = kind(parts.netloc, timeout=120), parts.path
 
     def status(self) -> Json:
-        return self._json("GET", "status")
+        return self.request("GET", "status")
 
     def submit(self, jobs: list[Json], *, dry_run: bool = False) -> Json:
         """Each job is a mapping with the keys of a job file."""
-        return self._json("POST", "jobs", body=jobs, dry_run="true" if dry_run else None)
+        return self.request("POST", "jobs", body=jobs, dry_run="true" if dry_run else None)
 
     def jobs(self, finished: int | None = None) -> Json:
-        return self._json("GET", "jobs", finished=finished)
+        return self.request("GET", "jobs", finished=finished)
 
     def job(self, job: str) -> Json:
-        return self._json("GET", "jobs", job)
+        return self.request("GET", "jobs", job)
 
     def why(self, job: str) -> Json:
-        return self._json("GET", "jobs", job, "why")
+        return self.request("GET", "jobs", job, "why")
 
     def queues(self) -> Json:
-        return self._json("GET", "queues")
+        return self.request("GET", "queues")
 
     def report(self, name: str) -> Json:
-        return self._json("GET", "reports", name)
+        return self.request("GET", "reports", name)
 
     def wait(self, job: str) -> Json:
         """Return the job once it has ended."""
@@ -54,24 +54,24 @@ class Client:
         return row
 
     def cancel(self, job: str) -> Json:
-        return self._json("POST", "jobs", job, "cancel")
+        return self.request("POST", "jobs", job, "cancel")
 
     def logs(
         self, job: str, replica: int = 0, attempt: int | None = None, offset: int = 0
     ) -> bytes:
         """The next part of a replica's output from `offset`; empty at its present end."""
         query = {"replica": replica, "attempt": attempt, "offset": offset}
-        return self._call("GET", ("jobs", job, "logs"), None, query)
+        return self.request_bytes("GET", ("jobs", job, "logs"), None, query)
 
     def nodes(self) -> Json:
-        return self._json("GET", "nodes")
+        return self.request("GET", "nodes")
 
     def node(self, node: str) -> Json:
-        return self._json("GET", "nodes", node)
+        return self.request("GET", "nodes", node)
 
     def set_service(self, node: str, service: str, reason: str = "", deadline: str = "0") -> Json:
         body = {"service": service, "reason": reason, "deadline": deadline}
-        return self._json("POST", "nodes", node, "service", body=body)
+        return self.request("POST", "nodes", node, "service", body=body)
 
     def fault(
         self,
@@ -83,27 +83,29 @@ class Client:
         severity: int | None = None,
     ) -> Json:
         body = {"device": device, "code": code, "kind": kind, "message": message}
-        return self._json("POST", "nodes", node, "faults", body=body | {"severity": severity})
+        return self.request("POST", "nodes", node, "faults", body=body | {"severity": severity})
 
     def release(self, node: str, device: int | None = None) -> Json:
-        return self._json("POST", "nodes", node, "release", body={"device": device})
+        return self.request("POST", "nodes", node, "release", body={"device": device})
 
     def reset(self, node: str, device: int) -> Json:
-        return self._json("POST", "nodes", node, "reset", body={"device": device})
+        return self.request("POST", "nodes", node, "reset", body={"device": device})
 
     def confirm_outage(self) -> Json:
-        return self._json("POST", "outage", "confirm")
+        return self.request("POST", "outage", "confirm")
 
     def policy(self) -> Json:
-        return self._json("GET", "policy")
+        return self.request("GET", "policy")
 
     def apply_policy(self, policy: Json) -> Json:
-        return self._json("PUT", "policy", body=policy)
+        return self.request("PUT", "policy", body=policy)
 
-    def _json(self, method: str, *path: str, body: Json = None, **query: object) -> Json:
-        return json.loads(self._call(method, path, body, query))
+    def request(self, method: str, *path: str, body: Json = None, **query: object) -> Json:
+        return json.loads(self.request_bytes(method, path, body, query))
 
-    def _call(self, method: str, path: tuple[str, ...], body: Json, query: dict[str, Any]) -> bytes:
+    def request_bytes(
+        self, method: str, path: tuple[str, ...], body: Json, query: dict[str, Any]
+    ) -> bytes:
         if any(not part or "/" in part for part in path):
             raise Refused(f"{path[1]!r} is not a name or an id")
         target = "/".join([self._root, "v1", *(quote(part, safe="") for part in path)])

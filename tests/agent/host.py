@@ -13,8 +13,9 @@ from gangline.agent.health.outbox import Outbox
 from gangline.agent.ledger import Ledger
 from gangline.agent.node import Node
 from gangline.agent.repairs import Repairer, RepairOptions
-from gangline.model.commands import Command, Launch, Member, Start
-from gangline.model.jobs import Program
+from gangline.model.commands import Command, Launch, Start
+from gangline.model.programs import Program
+from gangline.model.rendezvous import Member, Rendezvous, RoleSize
 from gangline.wire.tasks import until_first_ends
 
 LAUNCH = "7.2.1"
@@ -82,9 +83,10 @@ class Host:
             command or ["sh", "-c", script], **{"workdir": str(self.folder)} | program
         )
         members = [Member("m", "head", [0]), Member("n", "here", [1])]
+        meeting = Rendezvous(framework, [RoleSize("main", 2, 2)])
         launches = [Launch(LAUNCH, 1, [2, 5])]
         return [
-            Start("7", "a", 2, "main", 2, launches, program, 20_001, 500, members, None, framework)
+            Start("7", "a", 2, "main", 2, launches, program, 20_001, 500, members, None, meeting)
         ]
 
     async def ended(self):

@@ -1,6 +1,6 @@
 from gangline.agent.ledger import Ledger
 from gangline.model.commands import Command, Launch, Start, Stop
-from gangline.model.jobs import Program
+from gangline.model.programs import Program
 from tests.support.rig import OFFER
 
 

@@ -6,7 +6,7 @@ import pytest
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient, ConfigResource
 
-from gangline.api.server import ROUTES
+from gangline.api.routing import endpoints
 from tests.support.outsider import read_all, send
 
 pytestmark = pytest.mark.kafka
@@ -41,11 +41,7 @@ def test_no_route_answers_without_the_token(cluster, token):
     with httpx.Client(
         base_url=cluster.json("status")["api"], headers=headers, trust_env=False
     ) as http:
-        for method, path in [
-            *(route[:2] for route in ROUTES),
-            ("GET", "/"),
-            ("GET", "/v1/log-replies/x"),
-        ]:
+        for method, path, *_ in endpoints():
             assert http.request(method, path).status_code == 401
 
 

@@ -5,8 +5,9 @@ import itertools
 import pytest
 
 from gangline.core.rows import notices
-from gangline.model.jobs import JobSpec, Program, Role
+from gangline.model.jobs import JobSpec, Role
 from gangline.model.journal import Takeover
+from gangline.model.programs import Program
 from tests.support.rig import Rig, beat, exited, running, spec, tally
 from tests.support.story import Story
 

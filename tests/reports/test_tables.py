@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from gangline.core.records import Pool
-from gangline.core.state import State
+from gangline.core.state import State, Tables
 from gangline.reports.tables import build_report
 from gangline.reports.terms import Stamp
 from tests.support.hippo import play, request, resources, slave
@@ -181,6 +181,6 @@ def test_a_lost_replica_is_still_a_slot_after_its_job_has_gone():
 def test_a_node_that_changed_pool_has_one_row():
     story = Story("nodes: [{name: n}]").run("1m")
     moved = msgspec.structs.replace(story.state.nodes["n"], version=(2**40, 0))
-    assert report(story, "nodes", "slave_resourcegroup", State(Pool(1), [], [moved])) == [
-        ("pool-1",)
-    ]
+    assert report(
+        story, "nodes", "slave_resourcegroup", State(Pool(1), Tables(nodes={moved.name: moved}))
+    ) == [("pool-1",)]

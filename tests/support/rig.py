@@ -8,7 +8,7 @@ from gangline.core.rows import job_rows, node_row
 from gangline.core.state import Changes, State
 from gangline.core.step import step
 from gangline.model.faults import FaultTally
-from gangline.model.jobs import JobSpec, Program, Role
+from gangline.model.jobs import JobSpec, Role
 from gangline.model.nodes import (
     Device,
     Heartbeat,
@@ -17,6 +17,7 @@ from gangline.model.nodes import (
     ReplicaState,
     ReplicaStatus,
 )
+from gangline.model.programs import Program
 from gangline.model.requests import CancelJob, SubmitJob
 from gangline.sim.checker import Checker
 

@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import httpx
 from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 
 from gangline.agent import host
@@ -19,16 +18,15 @@ from gangline.agent.health.checks import CheckOptions, When, build_checks
 from gangline.agent.health.device_watch import DeviceWatch
 from gangline.agent.health.outbox import Outbox
 from gangline.agent.ledger import Ledger
-from gangline.agent.logs import send_log
+from gangline.agent.logs import serve_logs
 from gangline.agent.node import Node
 from gangline.agent.repairs import Repairer, RepairOptions
 from gangline.model.base import Refused
-from gangline.model.commands import Command, GangChunk, Member, Start
+from gangline.model.commands import Command, GangChunk, Start
 from gangline.model.faults import FaultEvent
-from gangline.model.housekeeping import LogRequest
 from gangline.model.nodes import Heartbeat, Registration
+from gangline.model.rendezvous import Member
 from gangline.wire.bus import Bus, Consumer, Producer, Unreachable, connect
-from gangline.wire.codec import Unreadable
 from gangline.wire.readiness import announce_ready
 from gangline.wire.settings import Settings
 from gangline.wire.tasks import until_first_ends
@@ -130,7 +128,7 @@ class Agent:
                 self._outbox.deliver(send_fault),
                 self._obey(bus, commands),
                 self._fetch_gangs(bus),
-                self._serve_logs(bus),
+                serve_logs(bus, self._node),
             )
 
     async def _send(
@@ -224,16 +222,3 @@ class Agent:
                 members += chunk.members
                 if chunk.last:
                     return members
-
-    async def _serve_logs(self, bus: Bus) -> None:
-        name = self._node.ledger.node
-        async with (
-            bus.consumer(auto_offset_reset="latest") as requests,
-            httpx.AsyncClient(trust_env=False, verify=self._settings.ssl_context() or True) as http,
-        ):
-            requests.assign([bus.partition(Topic.LOG_REQUESTS, bus.partition_of(name))])
-            async for record in requests:
-                if record.key == name.encode():
-                    with contextlib.suppress(Unreadable):
-                        request = await bus.decode(record.value, LogRequest)
-                        await send_log(http, self._node.launches, request)

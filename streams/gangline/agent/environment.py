@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gangline.agent.keeper import PROGRESS, STOP_REASON
 from gangline.agent.ledger import Held
-from gangline.model.commands import Member
+from gangline.model.rendezvous import Member
 from gangline.model.shapes import from_milli
 
 GANG_FILE = "gang.json"
@@ -30,7 +30,7 @@ def replica_environment(
     master = {"MASTER_ADDR": members[0].address, "MASTER_PORT": str(start.port)}
     defaults = {name: os.environ[name] for name in INHERITED if name in os.environ}
     defaults["PYTHONUNBUFFERED"] = "1"  # so that `logs` shows output as it is printed
-    if start.framework == "pytorch":
+    if start.rendezvous and start.rendezvous.framework == "pytorch":
         defaults |= master | {f"PET_{name}": value for name, value in master.items()}
         defaults |= {
             "RANK": str(rank),

@@ -1,16 +1,35 @@
 """Answer the API's requests for output by dialling back. The agent itself opens no port."""
 
+import contextlib
 import logging
 from pathlib import Path
 
 import httpx
 
+from gangline.agent.node import Node
 from gangline.agent.runner import OUTPUT
 from gangline.model.housekeeping import LogRequest
+from gangline.wire.bus import Bus
+from gangline.wire.codec import Unreadable
+from gangline.wire.topics import Topic
 
 log = logging.getLogger(__name__)
 
 MOST_BYTES = 4 * 1024 * 1024
+
+
+async def serve_logs(bus: Bus, node: Node) -> None:
+    name = node.ledger.node
+    async with (
+        bus.consumer(auto_offset_reset="latest") as requests,
+        httpx.AsyncClient(trust_env=False, verify=bus.settings.ssl_context() or True) as http,
+    ):
+        requests.assign([bus.partition(Topic.LOG_REQUESTS, bus.partition_of(name))])
+        async for record in requests:
+            if record.key == name.encode():
+                with contextlib.suppress(Unreadable):
+                    request = await bus.decode(record.value, LogRequest)
+                    await send_log(http, node.launches, request)
 
 
 async def send_log(http: httpx.AsyncClient, launches: Path, request: LogRequest) -> None:

@@ -19,7 +19,7 @@ from gangline.agent.runner import KILLED, Replica
 from gangline.agent.status_file import StatusFile
 from gangline.agent.storage import load, store
 from gangline.model.base import Refused
-from gangline.model.commands import Member
+from gangline.model.rendezvous import Member
 
 log = logging.getLogger(__name__)
 

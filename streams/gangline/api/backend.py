@@ -21,9 +21,9 @@ PATIENCE_S = 30
 
 
 class Backend:
-    def __init__(self, bus: Bus, producer: Producer, views: Views, user: str, url: str) -> None:
+    def __init__(self, bus: Bus, producer: Producer, views: Views, url: str) -> None:
         self.bus, self.producer, self.views = bus, producer, views
-        self.user, self.url = user, url
+        self.url = url
         # A fault is no request, so the core keeps no answer to give a second try.
         self.faults_sent: deque[str] = deque(maxlen=4096)
         self.log_tickets: dict[str, asyncio.Future[bytes | None]] = {}

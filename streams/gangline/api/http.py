@@ -1,7 +1,6 @@
 """Requests in and answers out: who may call, how bodies are read, and how refusals look."""
 
 import contextlib
-import hmac
 import re
 import uuid
 import zlib
@@ -11,14 +10,13 @@ from typing import Any
 import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gangline.formats import fields as f
 from gangline.model import limits
 from gangline.model.base import Refused
 from gangline.model.units import parse_whole
 
-# The one path that takes no token. Its last part is a ticket that was just given to one agent.
+# Its last part is a ticket that was just given to one agent.
 LOG_REPLIES = "/v1/log-replies/"
 
 count = f.within(parse_whole, 0, 2**53)
@@ -36,21 +34,6 @@ def reply(value: object, status: int = 200) -> Response:
 
 def refusal(status: int, *problems: str) -> Response:
     return reply({"problems": problems}, status)
-
-
-class RequireToken:
-    def __init__(self, app: ASGIApp, token: str) -> None:
-        self._app, self._expected = app, f"Bearer {token}".encode()
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        given = dict(scope["headers"]).get(b"authorization", b"")
-        by_ticket = scope["path"].startswith(LOG_REPLIES) and scope["method"] in ("PUT", "DELETE")
-        if by_ticket or hmac.compare_digest(given, self._expected):
-            await self._app(scope, receive, send)
-        else:
-            response = refusal(401, "the token is missing or wrong")
-            response.headers["WWW-Authenticate"] = "Bearer"
-            await response(scope, receive, send)
 
 
 async def read_body(request: Request) -> bytes:

@@ -4,15 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from gangline.core.evolve import evolve
+from gangline.core.jobs.members import in_chunks, members_of, rendezvous_of
 from gangline.core.records import ABANDONED, STOPPING, Job, Node, Replica
 from gangline.core.state import State
 from gangline.model import events as e
-from gangline.model.commands import Command, GangChunk, Launch, Member, Start, Stop
+from gangline.model.commands import Command, GangChunk, Launch, Start, Stop
+from gangline.model.rendezvous import Member, Rendezvous
 
 # Members ride in every node's command only while that stays small; beyond, it would be quadratic.
 INLINE_ALLOTMENTS = 16
 INLINE_REPLICAS = 256
-CHUNK_MEMBERS = 1000
 
 
 def gangs_to_publish(state: State, events: Iterable[e.Event]) -> dict[str, list[GangChunk]]:
@@ -20,10 +21,9 @@ def gangs_to_publish(state: State, events: Iterable[e.Event]) -> dict[str, list[
     gangs = {}
     for event in events:
         if isinstance(event, e.GangPlaced) and _is_large(state, job := state.jobs[event.job]):
-            members, attempt = _members(state, job), len(job.attempts) - 1
+            chunks, attempt = in_chunks(members_of(state, job)), len(job.attempts) - 1
             gangs[job.id] = [
-                GangChunk(job.id, attempt, end >= len(members), members[end - CHUNK_MEMBERS : end])
-                for end in range(CHUNK_MEMBERS, len(members) + CHUNK_MEMBERS, CHUNK_MEMBERS)
+                GangChunk(job.id, attempt, members is chunks[-1], members) for members in chunks
             ]
     return gangs
 
@@ -53,18 +53,13 @@ def _is_large(state: State, job: Job) -> bool:
     return len(nodes) > INLINE_ALLOTMENTS or attempt.size > INLINE_REPLICAS
 
 
-def _members(state: State, job: Job) -> list[Member]:
-    ranks: dict[str, list[int]] = defaultdict(list)
-    for replica in state.gangs[job.id].in_order():
-        ranks[replica.node].append(replica.rank)
-    return [Member(name, state.nodes[name].registration.address, ranks[name]) for name in ranks]
-
-
 class _Draft:
-    __slots__ = ("forget", "repair", "resume", "resync", "shut_down", "start", "stop")
+    __slots__ = ("forget", "regroup", "repair", "resume", "resync", "shut_down", "start", "stop")
 
     def __init__(self) -> None:
         self.start: list[Replica] = []
+        # By job, a replica that may have run on into a new attempt, and must learn its peers.
+        self.regroup: dict[str, Replica] = {}
         self.stop: dict[str, Replica] = {}
         self.forget: dict[str, None] = {}
         self.repair = False
@@ -77,7 +72,7 @@ class _Drafts:
     def __init__(self, state: State) -> None:
         self._state = state
         self._drafts: dict[str, _Draft] = defaultdict(_Draft)
-        self._members: dict[str, list[Member]] = {}
+        self._gangs: dict[str, tuple[list[Member], Rendezvous | None]] = {}
 
     def take(self, event: e.Event) -> None:
         state, drafts = self._state, self._drafts
@@ -87,6 +82,10 @@ class _Drafts:
             ranks = state.gangs[event.job].ranks
             for allotment in event.allotments:
                 drafts[allotment.node].start += [ranks[rank] for rank in allotment.ranks]
+            if sum(len(allotment.ranks) for allotment in event.allotments) < len(ranks):
+                for replica in state.gangs[event.job].in_order():
+                    if replica.phase < STOPPING:
+                        drafts[replica.node].regroup[event.job] = replica
         elif isinstance(event, e.StopOrdered):
             if gang := state.gangs.get(event.job):
                 named = sorted(gang.ranks) if event.ranks is None else event.ranks
@@ -128,7 +127,7 @@ class _Drafts:
             pool.number,
             node.sequence + 1,
             pool.step,
-            self._starts(draft.start) if draft.start else [],
+            self._starts(draft) if draft.start or draft.regroup else [],
             [self._stop_order(replica) for replica in draft.stop.values()],
             list(draft.forget),
             node.repair.order
@@ -154,38 +153,46 @@ class _Drafts:
             grace * attempt.warned,
         )
 
-    def _starts(self, replicas: list[Replica]) -> list[Start]:
-        launches: dict[tuple[str, int, int], list[Launch]] = defaultdict(list)
-        for each in replicas:
-            launches[each.job, each.role, each.share].append(
+    def _starts(self, draft: _Draft) -> list[Start]:
+        launches: dict[tuple[str, int, int, int], list[Launch]] = defaultdict(list)
+        for each in draft.start:
+            launches[each.job, each.role, each.shape, each.share].append(
                 Launch(each.launch, each.rank, each.devices)
             )
+        for each in draft.regroup.values():
+            launches.setdefault((each.job, each.role, each.shape, each.share), [])
         jobs = self._state.jobs
         return [
-            self._start(jobs[job], role, share, each)
-            for (job, role, share), each in launches.items()
+            self._start(jobs[job], role, shape, share, each)
+            for (job, role, shape, share), each in launches.items()
         ]
 
-    def _start(self, job: Job, role: int, share: int, launches: list[Launch]) -> Start:
-        spec, attempt = job.spec, job.attempts[-1]
-        if job.id not in self._members:
-            inline = attempt.gang_offset is None
-            self._members[job.id] = _members(self._state, job) if inline else []
+    def _start(self, job: Job, index: int, shape: int, share: int, launches: list[Launch]) -> Start:
+        state, spec, attempt = self._state, job.spec, job.attempts[-1]
+        if job.id not in self._gangs:
+            inline = members_of(state, job) if attempt.gang_offset is None else []
+            self._gangs[job.id] = inline, rendezvous_of(state, job)
+        members, rendezvous = self._gangs[job.id]
+        role = spec.roles[index]
+        size = role.shape(shape)
         return Start(
             job.id,
             spec.name,
             len(job.attempts) - 1,
-            spec.roles[role].name,
+            role.name,
             attempt.size,
             launches,
-            spec.roles[role].program,
+            role.program,
             attempt.port,
             spec.grace_ms,
-            self._members[job.id],
+            members,
             attempt.gang_offset,
-            spec.framework,
+            rendezvous,
             spec.cut_off_ms,
             share,
             spec.checkpoint_signal,
             spec.hang,
+            job.user,
+            size.cpu_milli,
+            size.memory_mib,
         )

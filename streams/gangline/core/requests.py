@@ -34,6 +34,12 @@ def answer(turn: Turn, request: r.JobRequest | r.AdminRequest) -> None:
             release(turn, turn.state.nodes[request.node], request.device, request.user)
         case r.ConfirmOutage():
             refusal = confirm_outage(turn)
+        case r.IssueToken():
+            turn.emit(e.TokenChanged(request.grant.id, request.grant))
+        case r.RevokeToken() if request.id not in turn.state.tokens:
+            refusal = f"no token has the id {request.id}"
+        case r.RevokeToken():
+            turn.emit(e.TokenChanged(request.id, None))
         case r.ApplyPolicy():
             turn.emit(e.PolicyChanged(request.policy))
             for name in sorted(name for name, node in turn.state.nodes.items() if node.faults):

@@ -1,7 +1,8 @@
 """A pool's state: the stored records, and indexes that are derived from them alone."""
 
 from collections import OrderedDict
-from collections.abc import Iterable
+
+from msgspec import Struct
 
 from gangline.core.jobs.gang import Gang
 from gangline.core.placement.index import Capacity, RoomIndex
@@ -12,6 +13,7 @@ from gangline.core.sharing.tree import QueueTree
 from gangline.core.sharing.usage import Usage, amounts_held
 from gangline.core.sharing.waiting import Waiting
 from gangline.core.timers import Timers
+from gangline.model.access import Grant
 from gangline.model.events import Presence
 
 
@@ -22,20 +24,24 @@ class Changes:
         self.jobs: dict[str, Job] = {}
         self.nodes: set[str] = set()
         self.answers: set[str] = set()
+        self.tokens: set[str] = set()
+
+
+class Tables(Struct):
+    """All that is stored beside the pool's own record. `State` and `Changes` use the same names."""
+
+    jobs: dict[str, Job] = {}
+    nodes: dict[str, Node] = {}
+    answers: dict[str, Answer] = {}
+    tokens: dict[str, Grant] = {}
 
 
 class State:
-    def __init__(
-        self,
-        pool: Pool,
-        jobs: Iterable[Job] = (),
-        nodes: Iterable[Node] = (),
-        answers: Iterable[tuple[str, Answer]] = (),
-    ) -> None:
+    def __init__(self, pool: Pool, tables: Tables | None = None) -> None:
+        tables = tables or Tables()
         self.pool = pool
-        self.jobs = {job.id: job for job in jobs}
-        self.nodes = {node.name: node for node in nodes}
-        self.answers = OrderedDict(sorted(answers, key=lambda item: item[1].time))
+        self.jobs, self.nodes, self.tokens = tables.jobs, tables.nodes, tables.tokens
+        self.answers = OrderedDict(sorted(tables.answers.items(), key=lambda item: item[1].time))
         self.changes: Changes | None = None
 
         self.gangs = {job: Gang() for job in self.jobs}
@@ -63,6 +69,9 @@ class State:
             if replicas := self.gangs[job.id].ranks.values():
                 self.usage.count(job, amounts_held(replicas), 1, holds_any=True)
         self.index_for_policy()
+
+    def tables(self) -> Tables:
+        return Tables(*(getattr(self, name) for name in Tables.__struct_fields__))
 
     def index_node(self, node: Node) -> None:
         self.timers.stale_nodes.add(node.name)

@@ -15,8 +15,9 @@ from gangline.formats.hippo.applications import in_order, is_hippo, take_request
 from gangline.formats.shapes import shape_document, take_shape
 from gangline.model import limits
 from gangline.model.base import Refused
-from gangline.model.jobs import Hang, JobSpec, OnWarning, Program, Restart, Role
+from gangline.model.jobs import Hang, JobSpec, OnWarning, Restart, Role
 from gangline.model.policy import SUPER_POD
+from gangline.model.programs import Program
 from gangline.model.shapes import Shape, Topology
 from gangline.model.units import (
     format_duration,

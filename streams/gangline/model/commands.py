@@ -3,15 +3,9 @@
 from typing import Annotated
 
 from gangline.model.base import Value
-from gangline.model.jobs import Hang, Program
-
-
-class Member(Value, frozen=True):
-    """The part of a gang that is on one node."""
-
-    node: Annotated[str, "The node's name."]
-    address: Annotated[str, "Where its replicas can be reached."]
-    ranks: Annotated[list[int], "The ranks that run there."]
+from gangline.model.jobs import Hang
+from gangline.model.programs import Program
+from gangline.model.rendezvous import Member, Rendezvous
 
 
 class Launch(Value, frozen=True):
@@ -23,7 +17,10 @@ class Launch(Value, frozen=True):
 
 
 class Start(Value, frozen=True):
-    """Start replicas of one role of a job. Skip any launch that the node already holds."""
+    """Start replicas of one role of a job. Skip any launch that the node already holds.
+
+    One with no launches tells the replicas that run on into a new attempt who their peers now are.
+    """
 
     job: Annotated[str, "The job's id."]
     name: Annotated[str, "The job's name."]
@@ -32,19 +29,24 @@ class Start(Value, frozen=True):
     replicas: Annotated[int, "The size of the whole gang."]
     launches: Annotated[list[Launch], "The replicas for this node."]
     program: Annotated[Program, "What they run."]
-    port: Annotated[int, "A port for rank 0 to listen on."]
+    port: Annotated[int, "The first of the ports that are this attempt's alone on its nodes."]
     grace_ms: Annotated[int, "The job's time between SIGTERM and SIGKILL."]
     members: Annotated[list[Member], "The whole gang if it is small; else empty."] = []
     gang_offset: Annotated[
         int | None, "For a large gang: where it begins in the pool's partition of `gangs`."
     ] = None
-    framework: Annotated[str | None, "Whose rendezvous variables to set."] = None
+    rendezvous: Annotated[Rendezvous | None, "Null for one role and no framework."] = None
     cut_off_ms: Annotated[
         int | None, "Abort the replicas after this long without reaching Kafka."
     ] = None
     share: Annotated[int, "Thousandths of its device that each replica may use."] = 1000
     checkpoint_signal: Annotated[str, "Its name without `SIG`."] = "USR1"
     hang: Annotated[Hang | None, "When to treat a replica as hung, and end it as an error."] = None
+    user: Annotated[str, "Who submitted the job, and so whom it runs as."] = ""
+    cpu_milli: Annotated[int, "Thousandths of a core for each replica; 0 for no limit."] = 0
+    memory_mib: Annotated[int, "Memory in MiB for each replica; 0 for no limit."] = 0
+    array: Annotated[str | None, "For a member of an array: the array's id."] = None
+    index: Annotated[int | None, "And its index in that."] = None
 
 
 class Stop(Value, frozen=True):

@@ -3,6 +3,7 @@
 from enum import StrEnum
 from typing import Annotated
 
+from gangline.model.access import Grant
 from gangline.model.base import Value, Variant
 from gangline.model.commands import Repair
 from gangline.model.faults import FaultTally, Verdict
@@ -324,6 +325,13 @@ class PolicyChanged(Variant, frozen=True):
     policy: Annotated[Policy, "The policy, whole."]
 
 
+class TokenChanged(Variant, frozen=True):
+    """A token was issued or revoked."""
+
+    id: Annotated[str, "The token's id."]
+    grant: Annotated[Grant | None, "What it allows; null once it is revoked."]
+
+
 class OutageChanged(Variant, frozen=True):
     """So many nodes went silent at once that none is given up, or that is over."""
 
@@ -393,6 +401,7 @@ Event = (
     | RequestAnswered
     | InputIgnored
     | PolicyChanged
+    | TokenChanged
     | OutageChanged
     | GapNoticed
     | WakeUpSet

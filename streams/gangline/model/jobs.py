@@ -5,6 +5,8 @@ from enum import StrEnum
 from typing import Annotated
 
 from gangline.model.base import Value
+from gangline.model.programs import Program
+from gangline.model.rendezvous import Ascend
 from gangline.model.shapes import Shape, Topology, from_milli
 
 JOB_ID = re.compile(r"([1-9][0-9]{0,17})(?:p([1-9][0-9]{0,5}))?")
@@ -37,6 +39,7 @@ class Cause(StrEnum):
     RESIZED = "resized"
     CANCELLED = "cancelled"
     TIME_LIMIT = "time_limit"
+    REQUEUED = "requeued"
 
     @property
     def label(self) -> str:
@@ -71,13 +74,66 @@ class Outcome(StrEnum):
     REJECTED = "rejected"
 
 
-class Program(Value, frozen=True):
-    """What a replica runs."""
+class OnTimeLimit(StrEnum):
+    """`auto` requeues a job that exits cleanly after its warning, and fails any other."""
 
-    command: Annotated[list[str], "The program and its arguments. No shell reads them."]
-    workdir: Annotated[str, "Absolute directory to run in; empty for the agent's choice."] = ""
-    env: Annotated[dict[str, str], "Environment variables. Never put a secret here."] = {}
-    secrets: Annotated[list[str], "Variables whose values the node supplies at start."] = []
+    AUTO = "auto"
+    FAIL = "fail"
+    REQUEUE = "requeue"
+
+
+class When(StrEnum):
+    """The ending that a job waits for. Any but success is a `failure`."""
+
+    SUCCESS = "success"
+    FAILURE = "failure"
+    ANY = "any"
+
+    def is_met_by(self, outcome: Outcome) -> bool:
+        return self is When.ANY or (self is When.SUCCESS) == (outcome is Outcome.SUCCEEDED)
+
+
+class After(Value, frozen=True):
+    """A job of the same pool that must end first."""
+
+    job: Annotated[str, "Its id, or the name of the submitter's latest job of that name."]
+    when: Annotated[When, "How it must end."] = When.SUCCESS
+    outcome: Annotated[
+        Outcome | None, "How it did end. The sender sets it for a job that has ended already."
+    ] = None
+
+
+class Indexes(Value, frozen=True):
+    """Whole numbers at even steps."""
+
+    first: Annotated[int, "The first."]
+    last: Annotated[int, "None is larger."]
+    step: Annotated[int, "From one to the next."] = 1
+
+    @property
+    def numbers(self) -> range:
+        return range(self.first, self.last + 1, self.step)
+
+
+class Array(Value, frozen=True):
+    """Jobs that differ only in GANGLINE_INDEX."""
+
+    indexes: Annotated[list[Indexes], "One member for each; no index comes twice."]
+    max_running: Annotated[int | None, "Most members under way at once; null for no limit."] = None
+
+    @property
+    def size(self) -> int:
+        return sum(len(each.numbers) for each in self.indexes)
+
+
+class Scaling(Value, frozen=True):
+    """Jobs of one family start in an order that keeps their groups in proportion."""
+
+    family: Annotated[str, "The same for all of one user's jobs that scale together."]
+    group: Annotated[str, "This job's group."]
+    stages: Annotated[
+        list[dict[str, int]], "How many jobs of each group are to run, smallest stage first."
+    ]
 
 
 class Role(Shape, frozen=True):
@@ -89,6 +145,10 @@ class Role(Shape, frozen=True):
     alternatives: Annotated[
         list[Shape], "Other shapes that will do, in order. All the role's replicas get the same."
     ] = []
+    retry_on: Annotated[
+        list[int] | None, "The exit codes that may be retried; null for all of them."
+    ] = None
+    keep_running: Annotated[bool, "It is a service: even an exit with 0 is an error."] = False
 
     def shape(self, index: int) -> Shape:
         """0 is the role's own, and the alternatives follow."""
@@ -102,8 +162,10 @@ class JobSpec(Value, frozen=True):
     roles: Annotated[list[Role], "At least one."]
     queue: Annotated[str, "The queue to wait in."] = "default"
     priority: Annotated[int, "Larger is more urgent. Below 0 is non-production."] = 0
-    framework: Annotated[str | None, "`pytorch` adds its rendezvous variables."] = None
-    min_replicas: Annotated[int | None, "Fewest replicas worth starting; null for all."] = None
+    framework: Annotated[str | None, "Adds that framework's rendezvous variables."] = None
+    min_replicas: Annotated[
+        int | None, "Fewest replicas worth starting; only the last role shrinks. Null for all."
+    ] = None
     restart: Annotated[Restart, "What starts again after a failure."] = Restart.GANG
     preemptible: Annotated[bool, "Whether a more urgent job may take its place."] = True
     time_limit_ms: Annotated[int | None, "Longest run of one attempt; null for no limit."] = None
@@ -122,6 +184,25 @@ class JobSpec(Value, frozen=True):
     checkpoint_signal: Annotated[str, "Asks it to checkpoint; a name without `SIG`."] = "USR1"
     hang: Annotated[Hang | None, "When to treat it as hung; null for never."] = None
     spares: Annotated[int, "Nodes to keep for its recovery, lent meanwhile to small jobs."] = 0
+    warning_ms: Annotated[
+        int, "`checkpoint_signal` comes this long before a time limit, preemption or drain."
+    ] = 0
+    on_time_limit: Annotated[OnTimeLimit, "What follows a time limit."] = OnTimeLimit.AUTO
+    deadline_ms: Annotated[int | None, "It fails this long after its first start."] = None
+    max_restarts: Annotated[int | None, "Restarts allowed for any cause; null for any number."] = (
+        None
+    )
+    succeeds_with: Annotated[
+        str | None, "It succeeds once this role has, and the rest are stopped; null for all roles."
+    ] = None
+    priority_class: Annotated[str | None, "A name in the policy, which sets `priority`."] = None
+    ascend: Annotated[Ascend | None, "What it expects of MindCluster."] = None
+    scaling: Annotated[Scaling | None, "The jobs that it scales with."] = None
+    after: Annotated[list[After], "It waits for all of these."] = []
+    array: Annotated[Array | None, "Makes it many jobs."] = None
+    held: Annotated[bool, "It does not start until it is let go."] = False
+    project: Annotated[str, "For accounts."] = ""
+    reservation: Annotated[str | None, "The reservation to run in, while that lasts."] = None
 
     @property
     def replicas(self) -> int:

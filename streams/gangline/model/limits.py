@@ -13,6 +13,10 @@ CPU_MILLI = 1_000_000 * 1000
 MEMORY_MIB = 1024**3
 PRIORITY = 1_000_000
 RETRIES = 10_000
+ARRAY_MEMBERS = 100_000
+ARRAY_RANGES = 10_000
+DEPENDENCIES = 1000
+WARNING_MS = 3_600_000
 DURATION_MS = 10 * 365 * 86_400_000
 
 # A simulated node that states no CPU or memory has so much that neither ever limits it.

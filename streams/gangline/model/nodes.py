@@ -24,6 +24,8 @@ class Device(Value, frozen=True):
     board: Annotated[
         Text, "Its board id, such as `0x28`, on which the size of a reset may depend."
     ] = ""
+    address: Annotated[Text, "The address of its own network port, for rank tables."] = ""
+    super_id: Annotated[Text, "Its id within its super pod, likewise."] = ""
 
 
 class Registration(Value, frozen=True):
@@ -77,7 +79,8 @@ class ReplicaStatus(Value, frozen=True):
     state: Annotated[ReplicaState, "Where it is in its life."]
     devices: Annotated[_Devices, "The devices that it was given."] = []
     exit_code: Annotated[int, "Once exited: its status, or 128 plus the signal."] = 0
-    message: Annotated[Text, "Why it could not start, or was aborted."] = ""
+    message: Annotated[Text, "Why it could not start, was killed or was aborted."] = ""
+    ended_at: Annotated[Count, "When it exited, by the node's clock; 0 if that is unknown."] = 0
 
     @property
     def ended(self) -> bool:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
+from gangline.model import limits
 from gangline.model.base import Count, Duration, Name, Token, Value
 from gangline.model.levels import FaultTables
 from gangline.model.products import SLICINGS, Product, Slicing
@@ -100,6 +101,10 @@ class Policy(Value, frozen=True):
         default_factory=lambda: list(SLICINGS)
     )
     queues: Annotated[dict[Name, Queue], "If there are any, other names are refused."] = {}
+    priority_classes: Annotated[
+        dict[Name, Annotated[int, Meta(ge=-limits.PRIORITY, le=limits.PRIORITY)]],
+        "The priorities that jobs may ask for by name.",
+    ] = {}
 
     def queue_named(self, name: str) -> str | None:
         """Its full name. The last part will do if only one queue has it."""

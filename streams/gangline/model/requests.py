@@ -3,6 +3,7 @@
 from enum import StrEnum
 from typing import Annotated
 
+from gangline.model.access import Grant
 from gangline.model.base import DeviceIndex, Duration, Name, Text, Token, Variant
 from gangline.model.jobs import JobSpec
 from gangline.model.policy import Policy
@@ -21,6 +22,22 @@ class SubmitJob(Request, frozen=True):
 
 class CancelJob(Request, frozen=True):
     """End a job. Topic `jobs`."""
+
+    job: Annotated[Token, "The job's id."]
+
+
+class UpdateJob(Request, frozen=True):
+    """Change a job or an array in place. Null leaves a field as it is. Topic `jobs`."""
+
+    job: Annotated[Token, "The job's id."]
+    time_limit_ms: Annotated[Duration | None, "Its new time limit."] = None
+    priority: Annotated[int | None, "Its new priority."] = None
+    queue: Annotated[Name | None, "Its new queue, which must be in the same pool."] = None
+    held: Annotated[bool | None, "Whether it is kept from starting; a running one runs on."] = None
+
+
+class RequeueJob(Request, frozen=True):
+    """Stop a job and queue it again at no cost, or rerun an array's failures. Topic `jobs`."""
 
     job: Annotated[Token, "The job's id."]
 
@@ -67,5 +84,19 @@ class ApplyPolicy(Request, frozen=True):
     policy: Annotated[Policy, "The new policy, whole."]
 
 
-JobRequest = SubmitJob | CancelJob
-AdminRequest = SetService | ResetDevice | Release | ConfirmOutage | ApplyPolicy
+class IssueToken(Request, frozen=True):
+    """Let a token in, or replace the one with its id. Topic `admin`, pool 0."""
+
+    grant: Annotated[Grant, "The token, without its secret."]
+
+
+class RevokeToken(Request, frozen=True):
+    """Topic `admin`, pool 0."""
+
+    id: Annotated[Token, "The token's id."]
+
+
+JobRequest = SubmitJob | CancelJob | UpdateJob | RequeueJob
+AdminRequest = (
+    SetService | ResetDevice | Release | ConfirmOutage | ApplyPolicy | IssueToken | RevokeToken
+)

@@ -8,7 +8,8 @@ import msgspec
 
 from gangline.model import limits
 from gangline.model.base import NAME_PATTERN
-from gangline.model.jobs import JOB_ID, JobSpec, Program, Role
+from gangline.model.jobs import JOB_ID, JobSpec, Role
+from gangline.model.programs import Program
 from gangline.model.shapes import CPU, DEVICES, MEMORY, WHOLE, Rules, Shape, Topology
 from gangline.model.units import format_duration, format_memory
 

@@ -3,8 +3,9 @@
 from msgspec import Struct
 
 from gangline.model import limits
-from gangline.model.jobs import JobSpec, Program, Role
+from gangline.model.jobs import JobSpec, Role
 from gangline.model.policy import Policy
+from gangline.model.programs import Program
 from gangline.model.requests import Service
 
 AMPLE = limits.AMPLE

@@ -4,8 +4,8 @@ import zlib
 
 import msgspec
 
-from gangline.core.records import Answer, Job, Node, Pool
-from gangline.core.state import State
+from gangline.core.records import Pool
+from gangline.core.state import State, Tables
 from gangline.model.housekeeping import SnapshotChunk
 from gangline.processors.store import FORMAT
 from gangline.wire.bus import Bus, Producer, send_all
@@ -20,14 +20,11 @@ class _Snapshot(msgspec.Struct):
     format: int
     cursor: Cursor
     pool: Pool
-    jobs: list[Job]
-    nodes: list[Node]
-    answers: list[tuple[str, Answer]]
+    tables: Tables
 
 
 def pack(state: State, cursor: Cursor) -> bytes:
-    jobs, nodes = list(state.jobs.values()), list(state.nodes.values())
-    snapshot = _Snapshot(FORMAT, cursor, state.pool, jobs, nodes, list(state.answers.items()))
+    snapshot = _Snapshot(FORMAT, cursor, state.pool, state.tables())
     return zlib.compress(msgspec.msgpack.encode(snapshot), 1)
 
 
@@ -35,7 +32,7 @@ def unpack(data: bytes) -> tuple[State, Cursor]:
     saved = msgspec.msgpack.decode(zlib.decompress(data), type=_Snapshot)
     if saved.format != FORMAT:
         raise Unreadable(f"the snapshot has format {saved.format}")
-    return State(saved.pool, saved.jobs, saved.nodes, saved.answers), saved.cursor
+    return State(saved.pool, saved.tables), saved.cursor
 
 
 async def publish(bus: Bus, producer: Producer, state: State, cursor: Cursor) -> None:

@@ -8,20 +8,23 @@ import logging
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 from msgspec.msgpack import Decoder, encode
 from rocksdict import Options, Rdict, WriteBatch
 
-from gangline.core.records import Answer, Job, Node, Pool
-from gangline.core.state import Changes, State
+from gangline.core.records import Job, Pool
+from gangline.core.state import Changes, State, Tables
 from gangline.wire.journal import Cursor
 
 log = logging.getLogger(__name__)
 
 FORMAT = 1
-_HEAD, _JOB, _NODE, _ANSWER, _FINISHED, _BY_NAME = b"h", b"j", b"n", b"a", b"f", b"x"
-_JOBS, _NODES, _ANSWERS = Decoder(Job), Decoder(Node), Decoder(Answer)
+_HEAD, _FINISHED, _BY_NAME = b"h", b"f", b"x"
+_PREFIXES = {name: f"t/{name}/".encode() for name in Tables.__struct_fields__}
+_DECODERS = {each.name: Decoder(get_args(each.type)[1]) for each in msgspec.structs.fields(Tables)}
+_JOBS = Decoder(Job)
 
 
 class _Head(msgspec.Struct):
@@ -60,12 +63,11 @@ class Store:
                 return None
             if (head := msgspec.msgpack.decode(data, type=_Head)).format != FORMAT:
                 return None
-            state = State(
-                head.pool,
-                (_JOBS.decode(row) for _, row in self._scan(_JOB)),
-                (_NODES.decode(row) for _, row in self._scan(_NODE)),
-                ((key.decode(), _ANSWERS.decode(row)) for key, row in self._scan(_ANSWER)),
-            )
+            tables = {
+                name: {key.decode(): _DECODERS[name].decode(row) for key, row in self._scan(prefix)}
+                for name, prefix in _PREFIXES.items()
+            }
+            state = State(head.pool, Tables(**tables))
         except Exception as error:  # rocksdict raises plain Exception
             log.warning("rebuilding %s, which cannot be read: %s", self._folder, error)
             return None
@@ -75,26 +77,18 @@ class Store:
     def save(self, state: State, cursor: Cursor) -> None:
         """Write what changed since the last save, or everything if the state is new to us."""
         changes, state.changes = state.changes, Changes()
-        if changes is None:
-            changes = Changes()
-            changes.jobs, changes.nodes = state.jobs, set(state.nodes)
-            changes.answers = set(state.answers)
         batch = WriteBatch(raw_mode=True)
-        for job in changes.jobs.values():
-            if job.ended is None:
-                batch.put(_JOB + job.id.encode(), encode(job))
-                continue
-            batch.delete(_JOB + job.id.encode())
-            if self._keep_finished:
+        for name, prefix in _PREFIXES.items():
+            table = getattr(state, name)
+            for key in getattr(changes or state, name):
+                if (row := table.get(key)) is None:
+                    batch.delete(prefix + key.encode())
+                else:
+                    batch.put(prefix + key.encode(), encode(row))
+        for job in changes.jobs.values() if changes and self._keep_finished else ():
+            if job.ended is not None:
                 batch.put(_FINISHED + _ordered(job.serial), encode(job))
                 batch.put(_name_prefix(job.spec.name) + _ordered(job.serial), b"")
-        for name in changes.nodes:
-            batch.put(_NODE + name.encode(), encode(state.nodes[name]))
-        for request in changes.answers:
-            if answer := state.answers.get(request):
-                batch.put(_ANSWER + request.encode(), encode(answer))
-            else:
-                batch.delete(_ANSWER + request.encode())
         batch.put(_HEAD, encode(_Head(FORMAT, state.pool, cursor)))
         self.db.write(batch)
 

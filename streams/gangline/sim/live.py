@@ -18,9 +18,9 @@ from gangline.model.base import Refused
 from gangline.model.commands import Command
 from gangline.model.events import GangPlaced, Presence
 from gangline.model.faults import FaultEvent
-from gangline.model.jobs import Program
 from gangline.model.journal import JournalRecord
 from gangline.model.nodes import Heartbeat
+from gangline.model.programs import Program
 from gangline.model.requests import CancelJob, SetService, SubmitJob
 from gangline.sim.checker import Checker
 from gangline.sim.machine import HEARTBEAT_MS, SIMULATED_LABEL, Machine

@@ -31,6 +31,16 @@ def _policy_changed(state: State, event: e.PolicyChanged) -> None:
 
 
 @rule
+def _token_changed(state: State, event: e.TokenChanged) -> None:
+    if event.grant:
+        state.tokens[event.id] = event.grant
+    else:
+        del state.tokens[event.id]
+    if state.changes:
+        state.changes.tokens.add(event.id)
+
+
+@rule
 def _outage_changed(state: State, event: e.OutageChanged) -> None:
     if event.suspected:
         state.pool.outage_since = event.as_of

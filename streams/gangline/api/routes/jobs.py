@@ -8,7 +8,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from gangline.api.backend import Backend
+from gangline.api.caller import caller_of
 from gangline.api.http import Failure, count, fields_of, read_json, reply, request_id
+from gangline.api.routing import route
 from gangline.core.queue_rows import why
 from gangline.core.rows import JobRow, job_rows, replica_rows
 from gangline.core.sharing.tree import admit
@@ -16,6 +18,7 @@ from gangline.core.state import Changes, State
 from gangline.core.step import step
 from gangline.formats import fields as f
 from gangline.formats.jobs import job_document, parse_jobs
+from gangline.model.access import Clearance
 from gangline.model.events import NodesClaimed
 from gangline.model.jobs import JobSpec
 from gangline.model.requests import CancelJob, SubmitJob
@@ -27,6 +30,7 @@ from gangline.wire.topics import Topic
 FINISHED_LISTED = 10_000
 
 
+@route("POST", "/v1/jobs", Clearance.USER)
 async def submit(backend: Backend, request: Request) -> Response:
     with fields_of(dict(request.query_params)) as query:
         dry_run = query.take("dry_run", f.flag, False)
@@ -35,7 +39,9 @@ async def submit(backend: Backend, request: Request) -> Response:
         await backend.catch_up()  # the queue may have been added or changed a moment ago
     pools = _pools_of(backend, specs)
     key = request_id(request)
-    requests = [SubmitJob(f"{key}/{n}", backend.user, spec) for n, spec in enumerate(specs)]
+    requests = [
+        SubmitJob(f"{key}/{n}", caller_of(request).user, spec) for n, spec in enumerate(specs)
+    ]
     if dry_run:
         trials: dict[str, dict[str, Any]] = {}
         for state in dict.fromkeys(pools):
@@ -46,6 +52,7 @@ async def submit(backend: Backend, request: Request) -> Response:
     return reply(_rows(backend, [find_job(backend, each.job or "") for each in answers]), 201)
 
 
+@route("GET", "/v1/jobs", Clearance.VIEWER)
 async def list_jobs(backend: Backend, request: Request) -> Response:
     with fields_of(dict(request.query_params)) as query:
         finished = query.take("finished", count, FINISHED_LISTED)
@@ -54,6 +61,7 @@ async def list_jobs(backend: Backend, request: Request) -> Response:
     return reply(_rows(backend, sorted(found, key=by_age)))
 
 
+@route("GET", "/v1/jobs/{job}", Clearance.VIEWER)
 async def show_job(backend: Backend, request: Request) -> Response:
     await backend.catch_up()
     state, job = find_job(backend, request.path_params["job"])
@@ -63,11 +71,13 @@ async def show_job(backend: Backend, request: Request) -> Response:
     return reply(row | {"placement": placement, "spec": spec})
 
 
+@route("GET", "/v1/jobs/{job}/why", Clearance.VIEWER)
 async def explain(backend: Backend, request: Request) -> Response:
     await backend.catch_up()
     return reply(why(*find_job(backend, request.path_params["job"]), _now()))
 
 
+@route("POST", "/v1/jobs/{job}/cancel", Clearance.USER)
 async def cancel(backend: Backend, request: Request) -> Response:
     await backend.catch_up()
     name, key = request.path_params["job"], request_id(request)
@@ -82,7 +92,7 @@ async def cancel(backend: Backend, request: Request) -> Response:
     state, job = live[0] if live else find_job(backend, name)
     if job.ended is not None and job.outcome is not None:
         raise Failure(409, f"job {job.id} ({job.spec.name}) has already ended: {job.outcome}")
-    await backend.order(Topic.JOBS, state, CancelJob(key, backend.user, job.id))
+    await backend.order(Topic.JOBS, state, CancelJob(key, caller_of(request).user, job.id))
     return reply(job_rows(state)(job))
 
 

@@ -8,8 +8,10 @@ from starlette.responses import Response
 
 from gangline.api.backend import Backend
 from gangline.api.http import LOG_REPLIES, Failure, count, fields_of, read_body
-from gangline.api.jobs import find_job
+from gangline.api.routes.jobs import find_job
+from gangline.api.routing import route
 from gangline.core.rows import replica_rows
+from gangline.model.access import Clearance
 from gangline.model.housekeeping import LogRequest
 from gangline.wire.topics import Topic
 
@@ -18,6 +20,7 @@ ASK_AGAIN_S = 1.0
 NODE_PATIENCE_S = 10
 
 
+@route("GET", "/v1/jobs/{job}/logs", Clearance.USER)
 async def read_log(backend: Backend, request: Request) -> Response:
     with fields_of(dict(request.query_params)) as query:
         rank, offset = query.take("replica", count, 0), query.take("offset", count, 0)
@@ -40,6 +43,8 @@ async def read_log(backend: Backend, request: Request) -> Response:
     return Response(data or b"", media_type="text/plain", headers=headers)
 
 
+@route("PUT", LOG_REPLIES + "{ticket:path}", None)
+@route("DELETE", LOG_REPLIES + "{ticket:path}", None)
 async def take_reply(backend: Backend, request: Request) -> Response:
     if (waiting := backend.log_tickets.get(request.path_params["ticket"])) is None:
         raise Failure(401, "the ticket is unknown or used")

@@ -6,18 +6,22 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from gangline.api.backend import Backend
+from gangline.api.caller import caller_of
 from gangline.api.http import Failure, count, fields_of, read_json, reply, request_id
+from gangline.api.routing import route
 from gangline.core.records import Node
 from gangline.core.rows import node_row
 from gangline.core.state import State
 from gangline.formats import fields as f
 from gangline.model import limits
+from gangline.model.access import Clearance
 from gangline.model.faults import FaultEvent, FaultKind, FaultTally, fault_key
 from gangline.model.requests import Release, ResetDevice, Service, SetService
 from gangline.model.units import parse_duration
 from gangline.wire.topics import Topic
 
 
+@route("GET", "/v1/nodes", Clearance.VIEWER)
 async def list_nodes(backend: Backend, request: Request) -> Response:
     await backend.catch_up()
     names = {name for state in backend.views.states for name in state.nodes}
@@ -25,39 +29,46 @@ async def list_nodes(backend: Backend, request: Request) -> Response:
     return reply([node_row(state, node) for state, node in found])
 
 
+@route("GET", "/v1/nodes/{node}", Clearance.VIEWER)
 async def show_node(backend: Backend, request: Request) -> Response:
     return reply(node_row(*await _find_now(backend, request)))
 
 
+@route("POST", "/v1/nodes/{node}/service", Clearance.ADMIN)
 async def set_service(backend: Backend, request: Request) -> Response:
     with fields_of(await read_json(request)) as body:
         service = body.need("service", f.choice({each: each for each in Service}), Service.OPEN)
         reason = body.take("reason", f.text, "")[: limits.TEXT_LENGTH]
         deadline = body.take("deadline", f.within(parse_duration, 0, limits.DURATION_MS), 0)
     state, node = await _find_now(backend, request)
-    order = SetService(request_id(request), backend.user, node.name, service, reason, deadline)
+    order = SetService(
+        request_id(request), caller_of(request).user, node.name, service, reason, deadline
+    )
     await backend.order(Topic.ADMIN, state, order)
     return reply(node_row(state, node))
 
 
+@route("POST", "/v1/nodes/{node}/reset", Clearance.ADMIN)
 async def reset_device(backend: Backend, request: Request) -> Response:
     with fields_of(await read_json(request)) as body:
         device = body.need("device", count, 0)
     state, node = await _find_now(backend, request, device)
-    order = ResetDevice(request_id(request), backend.user, node.name, device)
+    order = ResetDevice(request_id(request), caller_of(request).user, node.name, device)
     await backend.order(Topic.ADMIN, state, order)
     return reply(node_row(state, node))
 
 
+@route("POST", "/v1/nodes/{node}/release", Clearance.ADMIN)
 async def release(backend: Backend, request: Request) -> Response:
     with fields_of(await read_json(request)) as body:
         device = body.take("device", count, None)
     state, node = await _find_now(backend, request, device)
-    order = Release(request_id(request), backend.user, node.name, device)
+    order = Release(request_id(request), caller_of(request).user, node.name, device)
     await backend.order(Topic.ADMIN, state, order)
     return reply(node_row(state, node))
 
 
+@route("POST", "/v1/nodes/{node}/faults", Clearance.ADMIN)
 async def publish_fault(backend: Backend, request: Request) -> Response:
     with fields_of(await read_json(request)) as body:
         device, code = body.take("device", count, None), body.need("code", _code, "")

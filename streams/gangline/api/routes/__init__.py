@@ -1,0 +1,1 @@
+"""The routes. The server loads every module here."""

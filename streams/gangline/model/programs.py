@@ -1,0 +1,43 @@
+"""What a replica runs, and in what."""
+
+from typing import Annotated
+
+from gangline.model.base import Value
+
+
+class Mount(Value, frozen=True):
+    """A path of the host, or an empty folder, as a container sees it."""
+
+    source: Annotated[str, "Absolute path on the host; empty for a fresh, private folder."]
+    target: Annotated[str, "Absolute path in the container."]
+    read_only: Annotated[bool, "Whether the container may only read it."] = False
+
+
+class Container(Value, frozen=True):
+    """The image that a replica runs in."""
+
+    image: Annotated[str, "A reference for the node's container engine, or a `.sif` file's path."]
+    mounts: Annotated[list[Mount], "What it sees of the host."] = []
+    keep_entrypoint: Annotated[
+        bool, "The command is only arguments to the image's entry point, and may be empty."
+    ] = False
+    shm_mib: Annotated[int | None, "Size of /dev/shm in MiB; null for the node's choice."] = None
+
+
+class Program(Value, frozen=True):
+    """What a replica runs."""
+
+    command: Annotated[list[str], "The program and its arguments. No shell reads them."]
+    workdir: Annotated[str, "Absolute directory to run in; empty for the agent's choice."] = ""
+    env: Annotated[dict[str, str], "Environment variables. Never put a secret here."] = {}
+    secrets: Annotated[list[str], "Variables whose values the node supplies at start."] = []
+    container: Annotated[Container | None, "Null for a plain process."] = None
+    aliases: Annotated[
+        dict[str, str], "Variables that get the value of another, such as GANGLINE_ADDRESS."
+    ] = {}
+    output: Annotated[
+        str, "Absolute path for its output, with {job}, {attempt}, {rank}; empty for the node's."
+    ] = ""
+    keep_ms: Annotated[
+        int | None, "How long the node keeps its folder once it has ended; null for a week."
+    ] = None
