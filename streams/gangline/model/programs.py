@@ -1,5 +1,6 @@
 """What a replica runs, and in what."""
 
+import re
 from typing import Annotated
 
 from gangline.model.base import Value
@@ -41,3 +42,24 @@ class Program(Value, frozen=True):
     keep_ms: Annotated[
         int | None, "How long the node keeps its folder once it has ended; null for a week."
     ] = None
+
+
+OUTPUT_PLACEHOLDERS = ("job", "id", "attempt", "rank", "index", "node", "role", "user")
+
+
+def output_path(
+    pattern: str,
+    *,
+    job: str,
+    job_id: str,
+    attempt: int,
+    rank: int,
+    index: int | None,
+    node: str,
+    role: str,
+    user: str,
+) -> str:
+    """One replica's `Program.output`. Braces around anything else are part of the name."""
+    given = (job, job_id, attempt, rank, index or 0, node, role, user)
+    values = dict(zip(OUTPUT_PLACEHOLDERS, map(str, given), strict=True))
+    return re.sub(r"\{(\w+)\}", lambda found: values.get(found[1], found[0]), pattern)
