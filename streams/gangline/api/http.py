@@ -1,9 +1,9 @@
 """Requests in and answers out: who may call, how bodies are read, and how refusals look."""
 
 import contextlib
+import hashlib
 import re
 import uuid
-import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -67,5 +67,6 @@ def request_id(request: Request) -> str:
     key = request.headers.get("idempotency-key") or uuid.uuid4().hex
     if not re.fullmatch(r"[\x21-\x7e]{1,100}", key):
         raise Failure(400, "Idempotency-Key: must be 1 to 100 visible ASCII characters")
-    # With the route, so that one key used for two different requests is not taken for a retry.
-    return f"{key}/{zlib.crc32(request.scope['raw_path']):x}"
+    # With the route and the user, so that a key used for another request is not taken for a retry.
+    context = request.scope["raw_path"] + b" " + request.scope["caller"].user.encode()
+    return f"{key}/{hashlib.sha256(context).hexdigest()[:16]}"

@@ -22,11 +22,24 @@ from gangline.model.validation import name_problems
 _PARSERS = {DEVICES: parse_devices, CPU: parse_cpu, MEMORY: parse_memory}
 _QUOTAS = ("guarantee", "limit", "user_limit")
 _limit = f.within(parse_duration, 1, limits.DURATION_MS)
+
+
+def _accounts(value: object) -> list[str]:
+    """A list, or names with commas between them."""
+    names = [name.strip() for each in f.words(value) for name in each.split(",")]
+    for name in names:
+        if len(name) > limits.NAME_LENGTH or "*" in name or not name.isprintable():
+            raise ValueError(f"{name[:40]!r} is not the name of a user or group")
+    return list(dict.fromkeys(filter(None, names)))
+
+
 # Each key's attribute, how it is read, and how it is written.
 _KEYS: dict[str, tuple[str, Callable[[object], Any], Callable[[Any], Any]]] = {
     "weight": ("weight", f.number(1 / MOST_WEIGHT, MOST_WEIGHT), float),
     "state": ("state", f.choice({each.value: each for each in QueueState}), str),
     "nodes": ("nodes", labels, dict),
+    "users": ("users", _accounts, list),
+    "groups": ("groups", _accounts, list),
     "max_priority": ("max_priority", f.within(parse_whole, -limits.PRIORITY, limits.PRIORITY), int),
     "default_time_limit": ("default_time_limit_ms", _limit, format_duration),
     "max_time_limit": ("max_time_limit_ms", _limit, format_duration),

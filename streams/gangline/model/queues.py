@@ -1,5 +1,6 @@
 """Queues. `team.a` is a child of `team`, and is bound by whatever binds that."""
 
+from collections.abc import Mapping
 from enum import StrEnum
 from functools import lru_cache
 from typing import Annotated
@@ -55,6 +56,14 @@ class Queue(Value, frozen=True):
     memory_mib_per_device: Annotated[
         Annotated[int, Meta(ge=0, le=limits.MEMORY_MIB)] | None, "For a job that states no memory."
     ] = None
+    users: Annotated[list[Token] | None, "Who may submit to it, beside those in `groups`."] = None
+    groups: Annotated[list[Token] | None, "Unix groups whose members may submit to it."] = None
+
+
+def guardian(queues: Mapping[str, Queue], name: str) -> Queue | None:
+    """The queue itself or its nearest ancestor that says who may submit; None if all may."""
+    line = (queues[each] for each in reversed(lineage(name)) if each in queues)
+    return next((each for each in line if (each.users, each.groups) != (None, None)), None)
 
 
 @lru_cache(maxsize=4096)

@@ -21,6 +21,7 @@ class Settings(msgspec.Struct, frozen=True):
     tls_ca_file: str = ""
     tls_cert_file: str = ""
     tls_key_file: str = ""
+    api_ca_file: str = ""
     group_timeout_ms: int = 6000
 
     @classmethod
@@ -59,6 +60,13 @@ class Settings(msgspec.Struct, frozen=True):
         except OSError as error:
             raise Refused(f"a GANGLINE_TLS_* file cannot be loaded: {error}") from error
         return context
+
+    def api_context(self) -> ssl.SSLContext:
+        """For an agent that dials back to the API."""
+        try:
+            return ssl.create_default_context(cafile=self.api_ca_file or self.tls_ca_file or None)
+        except OSError as error:
+            raise Refused(f"GANGLINE_API_CA_FILE cannot be loaded: {error}") from error
 
     def client_options(self) -> dict[str, Any]:
         """Keyword arguments for any aiokafka client."""
