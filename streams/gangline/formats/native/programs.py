@@ -1,0 +1,147 @@
+"""The keys that say what a replica runs, and in what."""
+
+import os
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import asdict
+
+from gangline.formats import fields as f
+from gangline.model.programs import Container, Mount, Program
+from gangline.model.units import format_duration, parse_duration, parse_memory
+
+_MOUNT_FORM = "write /host:/inside, /host:/inside:ro, or {source: , target: , read_only: }"
+
+
+class ProgramKeys:
+    """The keys given so far: a role's lie over the job's, and those over the defaults."""
+
+    def __init__(self, defaults: Program, given: dict[str, Any] | None = None) -> None:
+        self._defaults, self._given = defaults, given or {}
+
+    def take(self, fields: f.Fields) -> "ProgramKeys":
+        given = dict(self._given)
+        for key, parse in _KEYS.items():
+            if (value := fields.take(key, parse, None)) is None:
+                continue
+            if key == "workdir" and value:
+                value = resolve(given.get(key) or self._defaults.workdir, value)
+            given[key] = given.get(key, {}) | value if isinstance(value, dict) else value
+        return ProgramKeys(self._defaults, given)
+
+    def program(self, fields: f.Fields) -> Program:
+        given, defaults = self._given, self._defaults
+        container = self._container(fields)
+        # Where it was submitted means nothing inside an image, and output is written outside it.
+        workdir = given.get("workdir") or ("" if container else defaults.workdir)
+        output = given.get("output", "")
+        return Program(
+            given.get("command", [] if container else defaults.command) + given.get("args", []),
+            workdir,
+            defaults.env | given.get("env", {}),
+            given.get("secrets", defaults.secrets),
+            container,
+            given.get("aliases", {}),
+            output and resolve(defaults.workdir if container else workdir, output),
+            given.get("keep"),
+        )
+
+    def _container(self, fields: f.Fields) -> Container | None:
+        given, here = self._given, self._defaults.workdir
+        if not (image := given.get("image")):
+            for key in ("mounts", "shm"):
+                if given.get(key):
+                    fields.complain(key, "needs image")
+            if given.get("args") and "command" not in given:
+                fields.complain("args", "needs image or command")
+            return None
+        mounts = [
+            Mount(mount.source and resolve(here, mount.source), mount.target, mount.read_only)
+            for mount in given.get("mounts", [])
+        ]
+        is_file = image.endswith(".sif") and "://" not in image
+        return Container(
+            resolve(here, image) if is_file else image,
+            mounts,
+            "command" not in given,
+            given.get("shm"),
+        )
+
+
+def resolve(base: str, path: str) -> str:
+    if not base:
+        return path  # through the API there is nothing for it to be relative to
+    return os.path.normpath(Path(base) / os.path.expanduser(path))  # noqa: PTH111
+
+
+def _command(value: object) -> list[str]:
+    if isinstance(value, list):
+        if None in value:
+            raise ValueError("has an empty or null item; put it in quotes")
+        return [f.text(item) for item in value]
+    line = f.text(value).strip()
+    unquoted = shlex.shlex(line, punctuation_chars=True)
+    unquoted.whitespace_split, unquoted.commenters = True, ""
+    if "\n" in line or any(
+        not token.startswith("'") and (token[0] in "();<>|&" or "$" in token or "`" in token)
+        for token in unquoted
+    ):
+        raise ValueError("uses shell syntax, but no shell reads it; write [sh, -c, '...']")
+    return shlex.split(line)
+
+
+def _mount(value: object) -> Mount:
+    if isinstance(value, dict):
+        fields = f.Fields(value, [])
+        mount = Mount(
+            fields.take("source", f.text, ""),
+            fields.need("target", f.text, ""),
+            fields.take("read_only", f.flag, False),
+        )
+        fields.finish()
+        if fields.problems:
+            raise ValueError("; ".join(map(str, fields.problems)))
+        return mount
+    parts = f.word(value).split(":")
+    mode = parts.pop().lower() if parts[-1].lower() in ("ro", "rw") else "rw"
+    if len(parts) not in (1, 2) or not all(parts):
+        raise ValueError(f"{f.word(value)[:100]!r} is not a mount; {_MOUNT_FORM}")
+    return Mount(parts[0], parts[-1], mode == "ro")
+
+
+_KEYS: dict[str, Callable[[object], Any]] = {
+    "command": _command,
+    "args": _command,
+    "workdir": f.word,
+    "env": f.text_map,
+    "secrets": f.words,
+    "aliases": f.each_value(f.word),
+    "image": f.word,
+    "mounts": f.each(_mount),
+    "shm": parse_memory,
+    "output": f.word,
+    "keep": parse_duration,
+}
+
+
+def program_document(program: Program) -> dict[str, Any]:
+    container = program.container
+    optional: dict[str, Any] = {
+        "aliases": program.aliases,
+        "output": program.output,
+        "keep": None if program.keep_ms is None else format_duration(program.keep_ms),
+    }
+    if container:
+        optional |= {
+            "image": container.image,
+            "mounts": [asdict(mount) for mount in container.mounts],
+            "shm": None if container.shm_mib is None else f"{container.shm_mib}Mi",
+        }
+    return {
+        "args" if container and container.keep_entrypoint else "command": program.command,
+        "workdir": program.workdir,
+        "env": program.env,
+        "secrets": program.secrets,
+    } | {key: value for key, value in optional.items() if value}

@@ -1,0 +1,46 @@
+"""A problem with a field, and the checks that many fields share."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gangline.model import limits
+from gangline.model.base import NAME_PATTERN
+from gangline.model.units import format_duration
+
+_NAME = re.compile(NAME_PATTERN)
+_NOT_TEXT = re.compile("[\ud800-\udfff]")
+
+
+class Problem(NamedTuple):
+    field: str
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.cause}" if self.field else self.cause
+
+
+def name_problems(field: str, name: str) -> Iterator[Problem]:
+    if len(name) > limits.NAME_LENGTH:
+        yield Problem(field, f"is longer than {limits.NAME_LENGTH} characters")
+    elif not _NAME.match(name):
+        rule = "must start with a letter or digit and hold only those, '.', '_' and '-'"
+        yield Problem(field, f"{name!r} {rule}")
+
+
+def outside(field: str, value: int, least: int, most: int) -> Iterator[Problem]:
+    if not least <= value <= most:
+        yield Problem(field, f"must be from {least:,} to {most:,}, not {value:,}")
+
+
+def duration_problems(field: str, value: int | None, least: int) -> Iterator[Problem]:
+    if value is not None and not least <= value <= limits.DURATION_MS:
+        bounds = f"{format_duration(least)} to {format_duration(limits.DURATION_MS)}"
+        yield Problem(field, f"must be from {bounds}")
+
+
+def text_problems(field: str, text: str) -> Iterator[Problem]:
+    if "\0" in text:
+        yield Problem(field, "holds a NUL character")
+    if not text.isascii() and _NOT_TEXT.search(text):
+        yield Problem(field, "holds bytes that are not UTF-8")
