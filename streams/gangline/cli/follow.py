@@ -61,3 +61,11 @@ def follow_job(
             return row
         else:
             time.sleep(0.2)
+
+
+def last_lines(client: Client, job: str, attempt: int, rank: int, count: int = 10) -> list[str]:
+    """The end of a replica's output, safe to print. Raises Refused if it cannot be had."""
+    output = bytearray()
+    while part := client.logs(job, rank, attempt, len(output)):
+        output += part
+    return _UNSAFE.sub(b"?", output).decode(errors="replace").splitlines()[-count:]
