@@ -61,6 +61,11 @@ class Connection(http.client.HTTPConnection):
         if self._pin and not self._secure:
             raise Refused(f"this token is for an API that uses TLS, so {url} must be https")
 
+    @property
+    def authority(self) -> str:
+        """The host and port as a URL gives them."""
+        return SOCKET_HOST if self._url.startswith(UNIX) else urlsplit(self._url).netloc
+
     def connect(self) -> None:
         if self._url.startswith(UNIX):
             self.sock = _connect_locally(Path(self._url.removeprefix(UNIX)))
