@@ -4,6 +4,16 @@ from typing import Annotated
 
 from gangline.model.base import Value
 
+# The first ports of an attempt, on which its first replica may listen.
+SHARED_PORTS = 2
+
+
+class Inference(Value, frozen=True):
+    """What marks a MindIE job, which gets none of the variables for training."""
+
+    task: Annotated[str, "Its label `jobID`."]
+    app: Annotated[str, "Its label `app`."]
+
 
 class Ascend(Value, frozen=True):
     """The job expects MindCluster's variables or its rank table."""
@@ -21,6 +31,8 @@ class Ascend(Value, frozen=True):
     pod_rescheduling: Annotated[bool, "Whether `pod-rescheduling` is on."] = False
     hot_switch: Annotated[bool, "Whether `subHealthyStrategy` is `hotSwitch`."] = False
     host_network: Annotated[list[str], "The roles whose `HostNetwork` is true."] = []
+    device_name: Annotated[str, "Its resource without `huawei.com/`."] = "Ascend910"
+    inference: Annotated[Inference | None, "Null for a job that trains."] = None
 
 
 class RoleSize(Value, frozen=True):
@@ -60,5 +72,5 @@ class Rendezvous(Value, frozen=True):
 
 
 def ports_needed(framework: str | None, most_on_one_address: int) -> int:
-    """Rank 0 may listen on the first two. In TensorFlow every replica listens on one more."""
-    return 2 + (most_on_one_address if framework == "tensorflow" else 0)
+    """In TensorFlow every replica listens on one of its own."""
+    return SHARED_PORTS + (most_on_one_address if framework == "tensorflow" else 0)

@@ -1,6 +1,7 @@
 """What the agent needs from any vendor's driver."""
 
 import re
+import zlib
 from pathlib import Path
 
 from msgspec import Struct
@@ -29,6 +30,8 @@ class Chip(Struct, frozen=True):
     board: str = ""
     file: str = ""
     product: str = ""  # the built-in product that it is part of
+    address: str = ""  # of its own network port
+    super_id: str = ""  # its id within its super pod
 
 
 class Reading(Struct, frozen=True):
@@ -63,11 +66,18 @@ class Driver:
 class Emulated(Driver):
     name = "emulated"
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int, node: str = "") -> None:
         self._count = count
+        self._host = zlib.crc32(node.encode()) % 2**16
 
     def read(self) -> list[Reading]:
-        return [Reading(Chip(str(index), str(index), self.name)) for index in range(self._count)]
+        return [Reading(self._chip(index)) for index in range(self._count)]
+
+    def _chip(self, index: int) -> Chip:
+        """With a made-up address and id, so that a rank table can be tried."""
+        address = f"10.{self._host >> 8}.{self._host & 255}.{index + 1}"
+        super_id = str(self._host << 16 | index)
+        return Chip(str(index), str(index), self.name, address=address, super_id=super_id)
 
 
 class DeviceFiles(Driver):

@@ -74,8 +74,8 @@ class Inventory:
         return dict.fromkeys(self.driver.visibility, handles)
 
 
-def emulate(count: int) -> Inventory:
-    driver = Emulated(count)
+def emulate(count: int, node: str = "") -> Inventory:
+    driver = Emulated(count, node)
     return Inventory(driver, [reading.chip for reading in driver.read()])
 
 
