@@ -4,12 +4,15 @@ import asyncio
 import contextlib
 from collections import deque
 from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 from aiokafka.errors import KafkaError
 
 from gangline.api.http import Failure
 from gangline.core.records import Answer
 from gangline.core.state import State
+from gangline.model.access import Grant
 from gangline.model.policy import Policy
 from gangline.model.requests import AdminRequest, JobRequest
 from gangline.processors.views import Views
@@ -20,10 +23,21 @@ from gangline.wire.topics import Topic
 PATIENCE_S = 30
 
 
+class Site(NamedTuple):
+    """How other hosts reach the cluster."""
+
+    url: str  # of this very process
+    authority: bytes = b""  # behind its certificate, unless that is a public one
+    host_brokers: str = ""  # for enrolled hosts; without them none can enrol
+
+
 class Backend:
-    def __init__(self, bus: Bus, producer: Producer, views: Views, url: str) -> None:
+    def __init__(
+        self, bus: Bus, producer: Producer, views: Views, folder: Path, site: Site
+    ) -> None:
         self.bus, self.producer, self.views = bus, producer, views
-        self.url = url
+        self.folder = folder
+        self.url, self.authority, self.host_brokers = site
         # A fault is no request, so the core keeps no answer to give a second try.
         self.faults_sent: deque[str] = deque(maxlen=4096)
         self.log_tickets: dict[str, asyncio.Future[bytes | None]] = {}
@@ -31,6 +45,10 @@ class Backend:
     @property
     def policy(self) -> Policy:
         return self.views.states[0].pool.policy
+
+    @property
+    def grants(self) -> dict[str, Grant]:
+        return self.views.states[0].tokens
 
     async def catch_up(self) -> None:
         async with self.patiently(503, "Kafka is not answering, so the tables may be out of date"):

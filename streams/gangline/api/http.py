@@ -36,20 +36,19 @@ def refusal(status: int, *problems: str) -> Response:
     return reply({"problems": problems}, status)
 
 
-async def read_body(request: Request) -> bytes:
+async def read_body(request: Request, limit: int = limits.FILE_BYTES) -> bytes:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        if len(body) > limits.FILE_BYTES:
-            raise Failure(
-                413, f"the body is larger than the limit of {limits.FILE_BYTES >> 20} MiB"
-            )
+        if len(body) > limit:
+            size = f"{limit >> 20} MiB" if limit >> 20 else f"{limit} bytes"
+            raise Failure(413, f"the body is larger than the limit of {size}")
     return bytes(body)
 
 
-async def read_json(request: Request) -> Any:
+async def read_json(request: Request, limit: int = limits.FILE_BYTES) -> Any:
     try:
-        return msgspec.json.decode(await read_body(request))
+        return msgspec.json.decode(await read_body(request, limit))
     except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
         raise Failure(400, f"the body is not valid JSON: {error}") from error
 

@@ -2,17 +2,20 @@
 
 import importlib
 import pkgutil
-from collections.abc import Awaitable, Callable
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, NamedTuple
 
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.websockets import WebSocket
 
 from gangline.api import routes
 from gangline.api.backend import Backend
 from gangline.model.access import Clearance
 
 Handler = Callable[[Backend, Request], Awaitable[Response]]
+# It accepts the connection itself, and may refuse only before that.
+SocketHandler = Callable[[Backend, WebSocket], Coroutine[Any, Any, None]]
 
 
 class Endpoint(NamedTuple):
@@ -23,7 +26,14 @@ class Endpoint(NamedTuple):
     handler: Handler
 
 
+class SocketEndpoint(NamedTuple):
+    path: str
+    needs: Clearance | None
+    handler: SocketHandler
+
+
 _ENDPOINTS: list[Endpoint] = []
+_SOCKET_ENDPOINTS: list[SocketEndpoint] = []
 
 
 def route(method: str, path: str, needs: Clearance | None) -> Callable[[Handler], Handler]:
@@ -34,7 +44,26 @@ def route(method: str, path: str, needs: Clearance | None) -> Callable[[Handler]
     return register
 
 
+def socket_route(path: str, needs: Clearance | None) -> Callable[[SocketHandler], SocketHandler]:
+    """A WebSocket. Its handler is cancelled when the caller's token ends."""
+
+    def register(handler: SocketHandler) -> SocketHandler:
+        _SOCKET_ENDPOINTS.append(SocketEndpoint(path, needs, handler))
+        return handler
+
+    return register
+
+
 def endpoints() -> list[Endpoint]:
+    _load_routes()
+    return _ENDPOINTS
+
+
+def socket_endpoints() -> list[SocketEndpoint]:
+    _load_routes()
+    return _SOCKET_ENDPOINTS
+
+
+def _load_routes() -> None:
     for module in pkgutil.iter_modules(routes.__path__):
         importlib.import_module(f"{routes.__name__}.{module.name}")
-    return _ENDPOINTS

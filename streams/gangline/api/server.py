@@ -1,64 +1,87 @@
 """The API process: the routes, over views of its own."""
 
+import asyncio
 import contextlib
-import hmac
 import socket
+import ssl
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 import uvicorn
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.routing import Mount, Route, Router
+from starlette.routing import Mount, Route, Router, WebSocketRoute
 from starlette.types import ASGIApp
+from starlette.websockets import WebSocket
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from gangline.api.backend import Backend
-from gangline.api.caller import Caller
+from gangline.api.backend import Backend, Site
+from gangline.api.gate import PEER_UID, Gate
 from gangline.api.http import Failure, refusal
-from gangline.api.routing import Endpoint, endpoints
-from gangline.model.access import Clearance
+from gangline.api.routing import Endpoint, SocketEndpoint, endpoints, socket_endpoints
 from gangline.model.base import Refused
 from gangline.model.faults import FaultEvent
 from gangline.model.housekeeping import LogRequest
 from gangline.model.requests import AdminRequest, JobRequest
 from gangline.processors.views import open_views
 from gangline.wire.bus import Bus
+from gangline.wire.dialing import peer_uid
 from gangline.wire.readiness import announce_ready
 from gangline.wire.tasks import until_first_ends
+
+MESSAGE_BYTES = 2 * 1024 * 1024
 
 
 class ApiOptions(NamedTuple):
     listener: socket.socket
-    url: str  # at which agents reach this process
+    tls: ssl.SSLContext | None
+    account_listener: socket.socket | None  # the Unix socket, on which an account needs no token
+    site: Site
     token: str
     user: str
-    folder: Path
 
 
 def application(backend: Backend, token: str, user: str) -> ASGIApp:
-    expected = f"Bearer {token}".encode()
+    gate = Gate(backend, token, user)
 
     def route(each: Endpoint) -> Route:
         async def endpoint(request: Request) -> Response:
-            if each.needs is not None:
-                given = dict(request.scope["headers"]).get(b"authorization", b"")
-                if not hmac.compare_digest(given, expected):
-                    response = refusal(401, "the token is missing or wrong")
-                    response.headers["WWW-Authenticate"] = "Bearer"
-                    return response
-                request.scope["caller"] = Caller(user, Clearance.ADMIN)
             try:
+                if each.needs is not None:
+                    request.scope["caller"] = await gate.admit(request, each.needs)
                 return await each.handler(backend, request)
             except Refused as error:
-                return refusal(error.status if isinstance(error, Failure) else 422, *error.problems)
+                return _answer(error)
             except ClientDisconnect:
                 return refusal(400, "the body was cut short")
 
         return Route(each.path, endpoint, methods=[each.method])
 
+    def socket_route(each: SocketEndpoint) -> WebSocketRoute:
+        async def endpoint(websocket: WebSocket) -> None:
+            try:
+                if "origin" in websocket.headers:
+                    raise Failure(403, "a web page may not open this")
+                if each.needs is None:
+                    return await each.handler(backend, websocket)
+                caller = websocket.scope["caller"] = await gate.admit(websocket, each.needs)
+                await until_first_ends(each.handler(backend, websocket), gate.until_revoked(caller))
+            except Refused as error:
+                await websocket.send_denial_response(_answer(error))
+
+        return WebSocketRoute(each.path, endpoint)
+
     unknown = Mount("", refusal(404, "there is no such route"))
-    return Router([*map(route, endpoints()), unknown], redirect_slashes=False)
+    routes = [*map(route, endpoints()), *map(socket_route, socket_endpoints()), unknown]
+    return Router(routes, redirect_slashes=False)
+
+
+def _answer(error: Refused) -> Response:
+    response = refusal(error.status if isinstance(error, Failure) else 422, *error.problems)
+    if response.status_code == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    return response
 
 
 class _Server(uvicorn.Server):
@@ -67,13 +90,37 @@ class _Server(uvicorn.Server):
         yield  # every part handles signals the same way, outside
 
 
-async def serve(bus: Bus, options: ApiOptions) -> None:
-    async with bus.producer() as producer, open_views(bus, options.folder) as views:
+class _AccountProtocol(HttpToolsProtocol):
+    """Tells each request on the connection, in its scope's state, whose it is."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.app_state = {PEER_UID: peer_uid(transport.get_extra_info("socket"))}
+
+
+async def _listen(app: ASGIApp, listener: socket.socket, **options: Any) -> None:
+    config = uvicorn.Config(
+        app,
+        lifespan="off",
+        ws_max_size=MESSAGE_BYTES,
+        ws_per_message_deflate=False,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        **options,
+    )
+    await _Server(config).serve([listener])
+
+
+async def serve(bus: Bus, folder: Path, options: ApiOptions) -> None:
+    async with bus.producer() as producer, open_views(bus, folder) as views:
         kinds = (*get_args(JobRequest), *get_args(AdminRequest), FaultEvent, LogRequest)
         await bus.publish_schemas(producer, *kinds)
-        app = application(Backend(bus, producer, views, options.url), options.token, options.user)
-        config = uvicorn.Config(
-            app, lifespan="off", ws="none", log_config=None, access_log=False, server_header=False
-        )
+        backend = Backend(bus, producer, views, folder, options.site)
+        app = application(backend, options.token, options.user)
+        tls = (lambda *_: options.tls) if options.tls else None
+        servers = [_listen(app, options.listener, ssl_context_factory=tls)]
+        if options.account_listener:
+            servers.append(_listen(app, options.account_listener, http=_AccountProtocol))
         announce_ready()
-        await until_first_ends(views.follow(), _Server(config).serve([options.listener]))
+        await until_first_ends(views.follow(), *servers)

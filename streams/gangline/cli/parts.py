@@ -1,8 +1,8 @@
 """Commands that run one part of a cluster."""
 
+import contextlib
 import os
 import signal
-import socket
 import sys
 from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
@@ -11,13 +11,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gangline.cli.output import AsJson, Brokers, show
-from gangline.local.home import Home, write_private
+from gangline.local.home import Home
 
 if TYPE_CHECKING:
     from gangline.wire.bus import Bus
 
 app = typer.Typer()
 serve_app = typer.Typer(help="Run one part of the control plane.", no_args_is_help=True)
+
+TlsCert = Annotated[Path | None, typer.Option(help="Your own certificate chain, as PEM.")]
+TlsKey = Annotated[Path | None, typer.Option(help="Its key, as PEM with no passphrase.")]
+TlsCa = Annotated[Path | None, typer.Option(help="Its authority, unless hosts already trust that.")]
+Shared = Annotated[
+    bool, typer.Option("--shared", help="Let this host's accounts sign in as themselves.")
+]
 
 
 @app.command()
@@ -90,24 +97,36 @@ def api(
     host: Annotated[str, typer.Option(help="Address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535)] = 8420,
     url: Annotated[str | None, typer.Option(help="At which agents reach this process.")] = None,
+    tls_cert: TlsCert = None,
+    tls_key: TlsKey = None,
+    tls_ca: TlsCa = None,
+    shared: Shared = False,
+    host_brokers: Annotated[
+        str, typer.Option(metavar="HOST:PORT,...", help="Let hosts enrol, and send them there.")
+    ] = "",
 ) -> None:
     """Serve the HTTP API over views of its own."""
-    import getpass
-
+    from gangline.api.backend import Site
     from gangline.api.server import ApiOptions, serve
-    from gangline.local.ports import listen
+    from gangline.local.accounts import account_listener, own_account, socket_path
+    from gangline.local.ports import endpoint, listen, public_name
+    from gangline.local.tls import Certificate
 
     home = Home()
-    token = home.token(create=True)
-    reachable = socket.gethostname() if host in ("0.0.0.0", "::") else host
-    address = url or f"http://{f'[{reachable}]' if ':' in reachable else reachable}:{port}"
+    token, certificate = home.token(create=True), Certificate.given(tls_cert, tls_key, tls_ca)
+    tls = certificate.server_context() if certificate else None
+    authority = certificate.authority() if certificate else b""
+    address = url or f"{'https' if tls else 'http'}://{endpoint(public_name(host), port)}"
+    site = Site(address.rstrip("/"), authority, host_brokers)
 
     async def run(bus: "Bus", folder: Path) -> None:
-        with listen(host, port, "--port") as listener:
-            write_private(home.api_file, address)
-            await serve(
-                bus, ApiOptions(listener, address.rstrip("/"), token, getpass.getuser(), folder)
-            )
+        with (
+            listen(host, port, "--port") as listener,
+            account_listener(socket_path()) if shared else contextlib.nullcontext() as accounts,
+        ):
+            home.announce_api(site.url, authority)
+            options = ApiOptions(listener, tls, accounts, site, token, own_account())
+            await serve(bus, folder, options)
 
     _serve("api", brokers, run)
 

@@ -2,18 +2,25 @@
 
 import contextlib
 import os
+import re
 import secrets
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 import platformdirs
 
 from gangline.client import Client
+from gangline.local.accounts import socket_path
+from gangline.model.access import BY_ACCOUNT, split_pin, with_pin
 from gangline.model.base import Refused
+from gangline.wire.dialing import UNIX, fingerprint
 from gangline.wire.settings import Settings
 
 VARIABLE = "GANGLINE_HOME"
+TOKEN_VARIABLE = "GANGLINE_TOKEN_FILE"
+R = TypeVar("R", bound=msgspec.Struct)
 
 
 class Cluster(msgspec.Struct):
@@ -25,6 +32,14 @@ class Cluster(msgspec.Struct):
     broker_ports: tuple[int, int] | None = None
 
 
+class Login(msgspec.Struct):
+    url: str
+    token: str
+
+    def client(self) -> Client:
+        return Client(self.url, self.token)
+
+
 class Home:
     def __init__(self, path: Path | None = None) -> None:
         default = os.environ.get(VARIABLE) or platformdirs.user_data_dir("gangline")
@@ -32,6 +47,8 @@ class Home:
         self.logs = self.path / "logs"
         self.api_file = self.path / "api.url"
         self._cluster_file = self.path / "cluster.json"
+        self.api_authority_file = self.path / "api-authority.pem"
+        self._login_file = self.path / "login.json"
 
     def folder(self, *parts: str) -> Path:
         """A folder that only this user can enter."""
@@ -56,15 +73,10 @@ class Home:
             yield
 
     def cluster(self) -> Cluster | None:
-        try:
-            return msgspec.json.decode(self._cluster_file.read_bytes(), type=Cluster)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        except msgspec.DecodeError as error:
-            raise Refused(f"{self._cluster_file} is damaged: {error}") from error
+        return read_record(self._cluster_file, Cluster)
 
     def remember(self, cluster: Cluster) -> None:
-        write_private(self._cluster_file, msgspec.json.encode(cluster).decode())
+        write_record(self._cluster_file, cluster)
 
     def settings(self, brokers: str | None = None, *, for_agent: bool = False) -> Settings:
         """From the flag or the environment if either names brokers, or else as `up` left them."""
@@ -75,32 +87,107 @@ class Home:
             return cluster.agent_settings if for_agent else cluster.settings
         raise Refused("no cluster is known: run `gangline up`, or pass --brokers")
 
+    def announce_api(self, url: str, authority: bytes) -> None:
+        if authority:
+            write_private(self.api_authority_file, authority.decode())
+        else:
+            self.api_authority_file.unlink(missing_ok=True)
+        write_private(self.api_file, url)
+
     def api_url(self) -> str | None:
-        own = self.api_file.read_text() if self.api_file.exists() else None
-        return os.environ.get("GANGLINE_API") or own
+        """The first of: the variable, this home's own API, a login, and this host's socket."""
+        if given := os.environ.get("GANGLINE_API"):
+            return given
+        if self.api_file.exists():
+            return self.api_file.read_text()
+        if login := self.login():
+            return login.url
+        # The commands of a home whose own cluster is down must not stray to another.
+        if not self._cluster_file.exists() and os.access(socket_path(), os.W_OK):
+            return f"{UNIX}{socket_path()}"
+        return None
 
     def client(self) -> Client:
         if not (url := self.api_url()):
             raise Refused(
-                f"no cluster is up in {self.path}: run `gangline up`, or set GANGLINE_API"
+                f"no cluster is up in {self.path}: run `gangline up`, or `gangline login URL`"
             )
-        return Client(url, self.token())
+        if not os.environ.get(TOKEN_VARIABLE):
+            if url.startswith(UNIX):
+                return Client(url, BY_ACCOUNT)
+            if (login := self.login()) and login.url == url.rstrip("/"):
+                return login.client()
+        return self.own_client(url)
+
+    def own_client(self, url: str) -> Client:
+        """With the token file, trusting whatever authority this home's API serves."""
+        token, pin = split_pin(self.token())
+        if not pin and url.startswith("https:") and self.api_authority_file.exists():
+            pin = fingerprint(self.api_authority_file.read_bytes())
+        return Client(url, with_pin(token, pin))
 
     def token(self, *, create: bool = False) -> str:
-        given = os.environ.get("GANGLINE_TOKEN_FILE")
+        given = os.environ.get(TOKEN_VARIABLE)
         if create and not given:
             ensure_secret(self.folder() / "token")
         return read_token(given or self.path / "token")
 
+    def login(self) -> Login | None:
+        return read_record(self._login_file, Login)
+
+    def log_in(self, url: str, token: str) -> None:
+        """Saves nothing unless the API accepts the token."""
+        if self.api_file.exists():
+            raise Refused(
+                f"{self.path} has a cluster of its own: run `gangline down`, or set {VARIABLE}"
+            )
+        login = Login(remote_url(url), checked_token(token, "the token"))
+        login.client().request("GET", "whoami")
+        self.folder()
+        write_record(self._login_file, login)
+
+    def log_out(self) -> bool:
+        was_there = self._login_file.exists()
+        self._login_file.unlink(missing_ok=True)
+        return was_there
+
+
+def remote_url(given: str) -> str:
+    """One to which a secret may be sent."""
+    url = given.strip().rstrip("/")
+    url = url if "://" in url else f"https://{url}"
+    if not re.match(r"https://|http://(127(\.\d+){3}|localhost|\[::1\])(:\d+)?(/|$)", url, re.I):
+        raise Refused(f"{url} would carry the token unencrypted; use an https URL")
+    return url
+
 
 def read_token(path: str | Path) -> str:
     try:
-        token = Path(path).read_text().strip()
+        return checked_token(Path(path).read_text(), str(path))
     except (OSError, ValueError) as error:
-        raise Refused(f"cannot read the API's token (see GANGLINE_TOKEN_FILE): {error}") from error
+        raise Refused(f"cannot read the API's token (see {TOKEN_VARIABLE}): {error}") from error
+
+
+def checked_token(text: str, source: str) -> str:
+    token = text.removeprefix("\ufeff").strip()
     if len(token) < 16 or not (token.isascii() and token.isprintable()):
-        raise Refused(f"{path}: a token is one line of at least 16 ASCII characters")
+        raise Refused(f"{source}: a token is one line of at least 16 ASCII characters")
     return token
+
+
+def read_record(path: Path, kind: type[R]) -> R | None:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise Refused(f"cannot read {path}: {error.strerror}") from error
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Refused(f"{path} is damaged: {error}") from error
+
+
+def write_record(path: Path, record: msgspec.Struct) -> None:
+    write_private(path, msgspec.json.encode(record).decode())
 
 
 def ensure_secret(path: Path) -> Path:

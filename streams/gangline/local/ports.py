@@ -12,6 +12,15 @@ LOOPBACK = "127.0.0.1"
 _CANDIDATES = range(30_000, 32_768)
 
 
+def endpoint(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def public_name(host: str) -> str:
+    """By which others reach what listens there."""
+    return socket.gethostname() if host in ("0.0.0.0", "::") else host
+
+
 def listen(host: str, port: int, flag: str) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET

@@ -1,5 +1,6 @@
 """How to reach a cluster's Kafka. Every process reads these from `GANGLINE_*` variables."""
 
+import base64
 import os
 import re
 import ssl
@@ -88,6 +89,18 @@ class Settings(msgspec.Struct, frozen=True):
                 "sasl_plain_password": self.password(),
             }
         return options
+
+
+def read_authority(path: str | Path) -> str:
+    """Its certificates alone, since this is handed out and the file may also hold a key."""
+    try:
+        text = Path(path).read_text(errors="replace")
+        found = re.findall(r"-----BEGIN CERTIFICATE-----([^-]+)-----END", text)
+        pem = "".join(ssl.DER_cert_to_PEM_cert(base64.b64decode(each)) for each in found)
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=pem)
+    except (OSError, ValueError) as error:
+        raise Refused(f"{path} is not a certificate authority as PEM: {error}") from error
+    return pem
 
 
 def variable(field: str) -> str:

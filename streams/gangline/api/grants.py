@@ -1,0 +1,64 @@
+"""Issue and revoke tokens. Only a secret's hash leaves this process."""
+
+import secrets
+import uuid
+from collections.abc import Iterable
+from typing import Any
+
+from gangline.api.backend import Backend
+from gangline.api.gate import digest, now_ms
+from gangline.model.access import Clearance, Grant, is_live
+from gangline.model.requests import IssueToken, RevokeToken
+from gangline.wire.topics import Topic
+
+# Stands in the journal for the removal of tokens that no longer work. No account has this name.
+_EXPIRY = "(expiry)"
+
+
+def mint(
+    user: str,
+    clearance: Clearance,
+    lifetime_ms: int | None,
+    note: str = "",
+    parent: str | None = None,
+    *,
+    is_code: bool = False,
+) -> tuple[str, Grant]:
+    grant_id, now = secrets.token_hex(6), now_ms()
+    token = f"gl_{grant_id}_{secrets.token_hex(20)}"
+    expires = None if lifetime_ms is None else now + lifetime_ms
+    return token, Grant(
+        grant_id, user, clearance, digest(token), expires, note, now, parent, is_code
+    )
+
+
+def live_grants(backend: Backend) -> list[Grant]:
+    grants, now = backend.grants, now_ms()
+    live = [grant for grant in grants.values() if is_live(grants, grant.id, now)]
+    return sorted(live, key=lambda grant: (grant.created, grant.id))
+
+
+async def issue(backend: Backend, by: str, grant: Grant) -> None:
+    """Under a request id of its own, since a client's second try gets another secret."""
+    if dead := backend.grants.keys() - {each.id for each in live_grants(backend)}:
+        await revoke(backend, _EXPIRY, sorted(dead))
+    request = IssueToken(uuid.uuid4().hex, by, grant)
+    await backend.order(Topic.ADMIN, backend.views.states[0], request)
+
+
+async def revoke(backend: Backend, by: str, ids: Iterable[str]) -> bool:
+    """Say whether this call, and no earlier one, ended all of them."""
+    pool = backend.views.states[0]
+    requests = [(pool, RevokeToken(uuid.uuid4().hex, by, each)) for each in ids]
+    return not any(answer.refusal for answer in await backend.ask(Topic.ADMIN, requests))
+
+
+def grant_row(grant: Grant) -> dict[str, Any]:
+    return {
+        "id": grant.id,
+        "user": grant.user,
+        "role": grant.clearance,
+        "created": grant.created / 1000,
+        "expires": grant.expires and grant.expires / 1000,
+        "note": grant.note,
+    }
