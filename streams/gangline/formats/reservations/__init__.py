@@ -1,0 +1,1 @@
+"""Reservations as people write them."""

@@ -1,0 +1,48 @@
+"""The `reservations` of a queue in a policy file."""
+
+from typing import Any
+
+from gangline.formats import fields as f
+from gangline.model import limits
+from gangline.model.reservations import Terms
+from gangline.model.units import format_duration, parse_duration
+
+_span = f.within(parse_duration, 1, limits.DURATION_MS)
+
+
+def parse_terms(value: object) -> Terms | None:
+    """`true` allows them on the default terms."""
+    plain = Terms()
+    if not isinstance(value, dict):
+        return plain if f.flag(value) else None
+    fields = f.Fields(value, [])
+    terms = Terms(
+        fields.take("peak", _percent, plain.peak_percent),
+        fields.take("average", _percent, plain.average_percent),
+        fields.take("window", _span, plain.window_ms),
+        fields.take("step", _span, plain.step_ms),
+        fields.take(
+            "lend_after", f.within(parse_duration, 0, limits.DURATION_MS), plain.lend_after_ms
+        ),
+    )
+    fields.finish()
+    if fields.problems:
+        raise ValueError("; ".join(map(str, fields.problems)))
+    return terms
+
+
+def terms_document(terms: Terms) -> dict[str, Any]:
+    return {
+        "peak": f"{terms.peak_percent:.10g}%",
+        "average": f"{terms.average_percent:.10g}%",
+        "window": format_duration(terms.window_ms),
+        "step": format_duration(terms.step_ms),
+        "lend_after": format_duration(terms.lend_after_ms),
+    }
+
+
+def _percent(value: object) -> float:
+    # A bare 1 means all of it to some and a hundredth to others.
+    if not f.word(value).endswith("%"):
+        raise ValueError("must be a percentage, such as 25%")
+    return round(100 * f.number(0, 1)(value), 9)
