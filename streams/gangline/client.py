@@ -5,9 +5,10 @@ import json
 import time
 import uuid
 from typing import Any
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import quote, urlencode
 
 from gangline.model.base import Refused
+from gangline.wire.dialing import Connection
 
 Json = Any
 FINAL_STATES = ("succeeded", "failed", "cancelled", "rejected")
@@ -16,14 +17,9 @@ RECONNECT_S = 10.0
 
 class Client:
     def __init__(self, url: str, token: str) -> None:
-        self.url, self._token = url.rstrip("/"), token
-        parts = urlsplit(self.url)
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise Refused(f"{url!r} is not the URL of an API")
-        kind = (
-            http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
-        )
-        self._connection, self._root = kind(parts.netloc, timeout=120), parts.path
+        self.url, self.token = url.rstrip("/"), token
+        self._connection = Connection(self.url, token)
+        self._root = self._connection.root
 
     def status(self) -> Json:
         return self.request("GET", "status")
@@ -112,7 +108,7 @@ class Client:
         if given := {key: value for key, value in query.items() if value is not None}:
             target += f"?{urlencode(given)}"
         # The same key on every try is what makes trying again safe.
-        headers = {"Authorization": f"Bearer {self._token}", "Idempotency-Key": uuid.uuid4().hex}
+        headers = {"Authorization": f"Bearer {self.token}", "Idempotency-Key": uuid.uuid4().hex}
         content = None if body is None else json.dumps(body).encode()
         deadline = None
         while True:

@@ -31,6 +31,7 @@ class FaultEvent(Value, frozen=True):
         Annotated[int, Meta(ge=0, le=3)] | None,
         "0 suggestion, 1 minor, 2 major, 3 critical. An unlisted code is harmless only at 0 or 1.",
     ] = None
+    user: Annotated[Text, "Who published it through the API; else empty."] = ""
 
 
 class FaultTally(Value, frozen=True):
@@ -45,6 +46,7 @@ class FaultTally(Value, frozen=True):
     last_at: Annotated[Count, "Broker time of the latest occurrence."]
     message: Annotated[str, "Detail from the latest occurrence."] = ""
     severity: Annotated[int | None, "The worst since it was last cleared; null if unknown."] = None
+    user: Annotated[str, "Who published the latest occurrence or `recover`, if known."] = ""
 
     @property
     def key(self) -> str:

@@ -57,6 +57,9 @@ class Registration(Value, frozen=True):
     production_only: Annotated[bool, "It takes no job whose priority is below 0."] = False
     can_reset: Annotated[bool, "It can reset its devices, so they are repaired unasked."] = False
     can_reboot: Annotated[bool, "Likewise for `reboot`."] = False
+    key_digest: Annotated[
+        Text, "SHA-256 of the key that its agent shows when it dials the API."
+    ] = ""
 
     def __post_init__(self) -> None:
         if len({device.index for device in self.devices}) < len(self.devices):

@@ -22,7 +22,8 @@ class Found(NamedTuple):
 
 
 class Views:
-    def __init__(self, bus: Bus, followers: list[Follower]) -> None:
+    def __init__(self, bus: Bus, followers: list[Follower], folder: Path) -> None:
+        self.folder = folder
         self._bus, self._followers = bus, followers
         self._read = {each.partition: each.cursor.offset + 1 for each in followers}
         self._advanced = asyncio.Event()
@@ -107,4 +108,4 @@ async def open_views(bus: Bus, folder: Path) -> AsyncIterator[Views]:
             followers.append(Follower(bus, pool, store))
             # A snapshot holds no finished jobs, so the views cannot start from one.
             await followers[-1].restore(use_snapshot=False)
-        yield Views(bus, followers)
+        yield Views(bus, followers, folder)

@@ -208,7 +208,7 @@ def _same_news(known: Heartbeat | None, beat: Heartbeat) -> bool:
 
 def _tally(before: FaultTally | None, event: FaultEvent, time: int) -> FaultTally | None:
     if event.kind is FaultKind.RECOVER:
-        return before and replace(before, cleared=before.count, ongoing=False)
+        return before and replace(before, cleared=before.count, ongoing=False, user=event.user)
     before = before or FaultTally(event.device, canonical_code(event.code), 0, 0, False, time, time)
     severity = event.severity
     if before.uncleared and severity is not None:
@@ -221,6 +221,7 @@ def _tally(before: FaultTally | None, event: FaultEvent, time: int) -> FaultTall
         last_at=time,
         message=event.message,
         severity=severity,
+        user=event.user,
     )
 
 

@@ -3,7 +3,7 @@
 from gangline.core.health.faults import absorb_faults
 from gangline.core.health.repairs import absorb_result
 from gangline.core.health.replicas import absorb_statuses, vanish
-from gangline.core.health.risk import is_rebooting, note_loss, raise_risk
+from gangline.core.health.risk import may_be_away, note_loss, raise_risk
 from gangline.core.health.strike import abandon, strike
 from gangline.core.records import STOPPING, Node
 from gangline.core.turn import Turn
@@ -30,7 +30,7 @@ def absorb_report(turn: Turn, report: NodeReport) -> None:
         rebooted
         and node.presence is not LOST
         and node.presence is not LEFT
-        and not is_rebooting(node)
+        and not may_be_away(node)
     ):
         note_loss(turn, node, "it rebooted")
     # Before the faults, so that one which is reported again after the repair is a new one.

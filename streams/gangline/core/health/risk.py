@@ -5,6 +5,7 @@ from gangline.core.records import Node
 from gangline.core.turn import Turn
 from gangline.model.events import NodeIsolated, NodeNoted, RiskChanged
 from gangline.model.jobs import Cause
+from gangline.model.requests import Service
 from gangline.model.units import format_duration
 
 
@@ -14,8 +15,10 @@ def raise_risk(turn: Turn, node: Node, *, again: bool) -> None:
     turn.emit(RiskChanged(node.name, score))
 
 
-def is_rebooting(node: Node) -> bool:
-    return bool(node.repair and node.repair.ordered and node.repair.order.reboot)
+def may_be_away(node: Node) -> bool:
+    """It was told to reboot, or is drained and so in an operator's hands."""
+    rebooting = node.repair and node.repair.ordered and node.repair.order.reboot
+    return bool(rebooting) or (node.service is Service.DRAINING and not node.replicas)
 
 
 def note_loss(turn: Turn, node: Node, how: str) -> None:

@@ -1,6 +1,6 @@
 """Decide when a silent node is lost, and when the silence is our own fault."""
 
-from gangline.core.health.risk import is_rebooting, note_loss
+from gangline.core.health.risk import may_be_away, note_loss
 from gangline.core.health.strike import abandon
 from gangline.core.records import Node
 from gangline.core.state import State
@@ -58,5 +58,5 @@ def _too_many_silent(state: State) -> bool:
 def _lose(turn: Turn, node: Node) -> None:
     turn.emit(PresenceChanged(node.name, Presence.LOST))
     abandon(turn, node, f"{node.name} stopped sending heartbeats")
-    if not is_rebooting(node):
+    if not may_be_away(node):
         note_loss(turn, node, "it stopped sending heartbeats")
