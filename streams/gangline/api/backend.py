@@ -29,6 +29,7 @@ class Site(NamedTuple):
     url: str  # of this very process
     authority: bytes = b""  # behind its certificate, unless that is a public one
     host_brokers: str = ""  # for enrolled hosts; without them none can enrol
+    host_brokers_authority: str = ""
 
 
 class Backend:
@@ -37,7 +38,7 @@ class Backend:
     ) -> None:
         self.bus, self.producer, self.views = bus, producer, views
         self.folder = folder
-        self.url, self.authority, self.host_brokers = site
+        self.url, self.authority, self.host_brokers, self.host_brokers_authority = site
         # A fault is no request, so the core keeps no answer to give a second try.
         self.faults_sent: deque[str] = deque(maxlen=4096)
         self.log_tickets: dict[str, asyncio.Future[bytes | None]] = {}

@@ -1,7 +1,6 @@
 """Find out who is calling, and turn away whoever may not."""
 
 import asyncio
-import hashlib
 import hmac
 import os
 import pwd
@@ -13,7 +12,7 @@ from starlette.requests import HTTPConnection
 from gangline.api.backend import Backend
 from gangline.api.caller import Caller
 from gangline.api.http import Failure
-from gangline.model.access import BY_ACCOUNT, Clearance, Grant, covers, is_live, split_pin
+from gangline.model.access import BY_ACCOUNT, Clearance, Grant, covers, digest, is_live, split_pin
 from gangline.wire.dialing import SOCKET_HOST
 
 PEER_UID = "peer_uid"
@@ -23,10 +22,6 @@ _TOKEN = re.compile(r"gl_([0-9a-f]{12})_[0-9a-f]{40}")
 
 def now_ms() -> int:
     return time.time_ns() // 1_000_000
-
-
-def digest(secret: str) -> str:
-    return hashlib.sha256(secret.encode()).hexdigest()
 
 
 async def find_grant(backend: Backend, token: str) -> Grant | None:

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from gangline.api.backend import Backend
-from gangline.api.gate import digest, now_ms
-from gangline.model.access import Clearance, Grant, is_live
+from gangline.api.gate import now_ms
+from gangline.model.access import Clearance, Grant, digest, is_live
 from gangline.model.requests import IssueToken, RevokeToken
 from gangline.wire.topics import Topic
 

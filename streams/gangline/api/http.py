@@ -19,6 +19,9 @@ from gangline.model.units import parse_whole
 # Its last part is a ticket that was just given to one agent.
 LOG_REPLIES = "/v1/log-replies/"
 
+# For callers who are not signed in as anyone.
+SMALL_BODY_BYTES = 4096
+
 count = f.within(parse_whole, 0, 2**53)
 
 

@@ -10,13 +10,17 @@ from typing import Annotated, Any
 import typer
 
 from gangline.cli.output import AsJson, Brokers, moment, plain, show, table
+from gangline.cli.parts import TlsCa, TlsCert, TlsKey, log_to_stderr
 from gangline.local.home import Home
 from gangline.model import limits
 from gangline.model.base import Refused
 from gangline.model.units import format_span
 
 app = typer.Typer()
-Port = typer.Option(min=1, max=65535, help="Port on loopback. [default: any free one]")
+
+
+def _port(help_text: str) -> Any:
+    return typer.Option(min=1, max=65535, help=help_text)
 
 
 @app.command()
@@ -25,7 +29,6 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Watch a training job survive a device fault, on a throwaway cluster."""
-    from gangline.cli.parts import log_to_stderr
     from gangline.local.demo import run_demo
 
     log_to_stderr(quiet=True)
@@ -49,37 +52,51 @@ def up(
     pools: Annotated[
         int | None, typer.Option(min=1, max=64, help="Fixed at the first start.")
     ] = None,
-    port: Annotated[int | None, Port] = None,
-    broker_port: Annotated[int | None, Port] = None,
+    listen: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS", help="Open it to other hosts and users, over TLS at this name or IP."
+        ),
+    ] = None,
+    port: Annotated[int | None, _port("The API's. [default: any, or 8420 with --listen]")] = None,
+    broker_port: Annotated[
+        int | None, _port("Kafka's. [default: any, or 9093 with --listen]")
+    ] = None,
+    tls_cert: TlsCert = None,
+    tls_key: TlsKey = None,
+    tls_ca: TlsCa = None,
+    quiet: Annotated[
+        bool, typer.Option("--quiet", help="Print nothing, and make no link.")
+    ] = False,
     detach: Annotated[
         bool, typer.Option("--detach", "-d", help="Return once it is ready.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Run the control plane and agents, with a private Kafka unless --brokers is given."""
+    from gangline.local.plan import UpOptions
+
     home = Home()
-    flags = {
-        "brokers": brokers,
-        "nodes": nodes,
-        "devices": devices,
-        "pools": pools,
-        "port": port,
-        "broker-port": broker_port,
-    }
+    options = UpOptions(
+        brokers, nodes, devices, pools, port, broker_port, listen, tls_cert, tls_key, tls_ca
+    )
+
+    def say_ready() -> None:
+        if not quiet:
+            link = home.own_client(home.api_file.read_text()).request("POST", "codes")["url"]
+            show(_status(home) | {"console": link}, as_json, _ready)
+
     if detach:
-        _start_detached(
-            home, [f"--{key}={value}" for key, value in flags.items() if value is not None]
-        )
-        show(_status(home), as_json, _ready)
+        given = {key: value for key, value in vars(options).items() if value is not None}
+        _start_detached(home, [f"--{key.replace('_', '-')}={given[key]}" for key in given])
+        say_ready()
         return
 
-    from gangline.cli.parts import log_to_stderr
-    from gangline.local.supervisor import UpOptions, running_cluster
+    from gangline.local.supervisor import running_cluster
 
     log_to_stderr(quiet=True)
-    options = UpOptions(brokers, nodes, devices, pools, port, broker_port)
     with contextlib.suppress(KeyboardInterrupt), running_cluster(home, options) as supervisor:
-        show(_status(home), as_json, _ready)
+        say_ready()
         while True:
             supervisor.tend()
             time.sleep(0.1)
@@ -124,7 +141,11 @@ def _status(home: Home) -> dict[str, Any]:
 
 def _ready(result: dict[str, Any]) -> str:
     places = {"API": result["api"], "Kafka": result["kafka"]["brokers"], "Home": result["home"]}
-    return "".join(f"{what:7}{where}\n" for what, where in places.items()) + "ready"
+    places["Console"] = result["console"]
+    lines = [f"{what:9}{where}" for what, where in places.items()]
+    if result["api"].startswith("https:"):
+        lines.append("To add hosts: gangline token create --role join")
+    return "\n".join([*lines, "ready"])
 
 
 def _describe_status(result: dict[str, Any]) -> str:
@@ -150,7 +171,7 @@ def _start_detached(home: Home, flags: list[str]) -> None:
     with (home.folder("logs") / "supervisor.log").open("ab") as output:
         position = output.tell()
         child = subprocess.Popen(
-            [*GANGLINE, "up", *flags],
+            [*GANGLINE, "up", "--quiet", *flags],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=output,

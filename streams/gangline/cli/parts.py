@@ -22,9 +22,6 @@ serve_app = typer.Typer(help="Run one part of the control plane.", no_args_is_he
 TlsCert = Annotated[Path | None, typer.Option(help="Your own certificate chain, as PEM.")]
 TlsKey = Annotated[Path | None, typer.Option(help="Its key, as PEM with no passphrase.")]
 TlsCa = Annotated[Path | None, typer.Option(help="Its authority, unless hosts already trust that.")]
-Shared = Annotated[
-    bool, typer.Option("--shared", help="Let this host's accounts sign in as themselves.")
-]
 
 
 @app.command()
@@ -100,9 +97,14 @@ def api(
     tls_cert: TlsCert = None,
     tls_key: TlsKey = None,
     tls_ca: TlsCa = None,
-    shared: Shared = False,
+    shared: Annotated[
+        bool, typer.Option("--shared", help="Let this host's accounts sign in as themselves.")
+    ] = False,
     host_brokers: Annotated[
         str, typer.Option(metavar="HOST:PORT,...", help="Let hosts enrol, and send them there.")
+    ] = "",
+    host_brokers_ca: Annotated[
+        str, typer.Option(metavar="FILE", help="Their authority, unless hosts already trust that.")
     ] = "",
 ) -> None:
     """Serve the HTTP API over views of its own."""
@@ -111,13 +113,15 @@ def api(
     from gangline.local.accounts import account_listener, own_account, socket_path
     from gangline.local.ports import endpoint, listen, public_name
     from gangline.local.tls import Certificate
+    from gangline.wire.settings import read_authority
 
     home = Home()
     token, certificate = home.token(create=True), Certificate.given(tls_cert, tls_key, tls_ca)
     tls = certificate.server_context() if certificate else None
     authority = certificate.authority() if certificate else b""
     address = url or f"{'https' if tls else 'http'}://{endpoint(public_name(host), port)}"
-    site = Site(address.rstrip("/"), authority, host_brokers)
+    brokers_authority = read_authority(host_brokers_ca) if host_brokers_ca else ""
+    site = Site(address.rstrip("/"), authority, host_brokers, brokers_authority)
 
     async def run(bus: "Bus", folder: Path) -> None:
         with (

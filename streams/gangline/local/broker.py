@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 from gangline.local.home import Home, ensure_secret, write_private
 from gangline.local.kafka import find_jars, find_java
-from gangline.local.ports import LOOPBACK
+from gangline.local.ports import LOOPBACK, Address, endpoint
+from gangline.local.tls import Certificate
 from gangline.model.base import Refused
+from gangline.wire.principals import MECHANISM
 from gangline.wire.settings import Settings
 
 OWNER, AGENT = "gangline", "agent"
@@ -24,29 +26,46 @@ appender.out.layout.pattern=%d %p %c{1}: %m%n
 """
 
 
+class Sharing(NamedTuple):
+    """A listener for enrolled hosts. Loopback then has TLS too, as the host has other users."""
+
+    address: Address
+    port: int
+    on_loopback: Certificate
+    for_hosts: Certificate
+
+
 class Broker(NamedTuple):
     host: str
     port: int
     controller_port: int
     owner_secret: Path
     agent_secret: Path
+    sharing: Sharing | None = None
 
     @classmethod
     def private(cls, home: Home, port: int, controller_port: int) -> "Broker":
         secrets = [home.folder() / f"kafka-{user}.secret" for user in (OWNER, AGENT)]
-        return cls(LOOPBACK, port, controller_port, *secrets)
+        return cls(LOOPBACK, port, controller_port, secrets[0], secrets[1])
 
     def settings(self, user: str) -> Settings:
         secret = ensure_secret(self.owner_secret if user == OWNER else self.agent_secret)
         address = f"{self.host}:{self.port}"
-        return Settings(address, sasl_username=user, sasl_password_file=str(secret))
+        authority = str(self.sharing.on_loopback.authority_file) if self.sharing else ""
+        return Settings(
+            address, sasl_username=user, sasl_password_file=str(secret), tls_ca_file=authority
+        )
 
 
 def prepare_broker(home: Home, broker: Broker) -> list[str]:
     """Return the command that runs it."""
     java, jars, folder = find_java(), find_jars(), home.folder("kafka")
     properties, logging = folder / "server.properties", folder / "log4j2.properties"
-    lines = [f"{key}={_escaped(str(value))}" for key, value in _config(home, broker).items()]
+    config = _config(home, broker)
+    if broker.sharing:
+        config |= _sharing_config(folder, broker.sharing, config)
+    lines = [f"{key}={_escaped(str(value))}" for key, value in config.items()]
+    only_ipv4 = not (broker.sharing and ":" in broker.sharing.address.bind)
     write_private(properties, "\n".join(lines) + "\n")
     logging.write_text(_LOGGING)
     jvm = [
@@ -54,7 +73,7 @@ def prepare_broker(home: Home, broker: Broker) -> list[str]:
         "-Xmx512m",
         "-XX:+UseSerialGC",
         "-XX:+ExitOnOutOfMemoryError",
-        "-Djava.net.preferIPv4Stack=true",
+        f"-Djava.net.preferIPv4Stack={str(only_ipv4).lower()}",
         f"-Dlog4j2.configurationFile={logging.as_uri()}",
         "-cp",
         f"{jars}/*",
@@ -81,6 +100,33 @@ def _escaped(value: str) -> str:
     """Java reads a properties file as Latin-1, with backslash escapes of UTF-16 units."""
     units = memoryview(value.encode("utf-16-le")).cast("H")
     return "".join(chr(u) if 32 <= u < 127 and chr(u) != "\\" else f"\\u{u:04x}" for u in units)
+
+
+def _sharing_config(folder: Path, sharing: Sharing, base: dict[str, object]) -> dict[str, object]:
+    from gangline.local.authority import keystore_text
+
+    stores = {"client": sharing.on_loopback, "hosts": sharing.for_hosts}
+    for listener, certificate in stores.items():
+        write_private(folder / f"{listener}.pem", keystore_text(certificate))
+    bound, advertised = (endpoint(host, sharing.port) for host in sharing.address)
+    return {
+        "listeners": f"{base['listeners']},HOSTS://{bound}",
+        "advertised.listeners": f"{base['advertised.listeners']},HOSTS://{advertised}",
+        "listener.security.protocol.map": (
+            "CLIENT:SASL_SSL,HOSTS:SASL_SSL,CONTROLLER:SASL_PLAINTEXT"
+        ),
+        "ssl.keystore.type": "PEM",
+        "ssl.truststore.type": "PEM",
+        "ssl.truststore.location": sharing.on_loopback.authority_file,
+        **{
+            f"listener.name.{each}.ssl.keystore.location": folder / f"{each}.pem" for each in stores
+        },
+        # Only hosts have SCRAM users, so the owner's password is of no use from outside.
+        "listener.name.hosts.sasl.enabled.mechanisms": MECHANISM,
+        f"listener.name.hosts.{MECHANISM.lower()}.sasl.jaas.config": (
+            "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+        ),
+    }
 
 
 def _config(home: Home, broker: Broker) -> dict[str, object]:

@@ -30,6 +30,7 @@ class Cluster(msgspec.Struct):
     agent_settings: Settings
     api_port: int
     broker_ports: tuple[int, int] | None = None
+    public_ports: tuple[int, int] | None = None  # the API's and the broker's, under --listen
 
 
 class Login(msgspec.Struct):

@@ -1,8 +1,11 @@
 """Ports to listen on."""
 
+import ipaddress
 import random
+import re
 import socket
 from collections.abc import Collection
+from typing import NamedTuple
 
 from gangline.model.base import Refused
 
@@ -10,6 +13,26 @@ LOOPBACK = "127.0.0.1"
 # Above those given to jobs, and below those that Linux gives to outgoing connections, one of
 # which could otherwise take a part's port while that part restarts.
 _CANDIDATES = range(30_000, 32_768)
+
+
+class Address(NamedTuple):
+    bind: str
+    name: str  # by which other hosts reach it
+
+    @classmethod
+    def parse(cls, given: str) -> "Address":
+        host = given.strip().lower().removeprefix("[").removesuffix("]").removesuffix(".")
+        try:
+            host = str(ipaddress.ip_address(host))
+        except ValueError:
+            if not re.fullmatch(r"([a-z0-9-]{1,63}\.){0,8}[a-z0-9-]{1,63}", host):
+                raise Refused(
+                    f"--listen: {given!r} is not a host name or an IP address;"
+                    " ports go in --port and --broker-port"
+                ) from None
+            # A host's own name often stands for loopback there, and only there.
+            return cls(LOOPBACK if host == "localhost" else "0.0.0.0", host)
+        return cls(host, public_name(host))
 
 
 def endpoint(host: str, port: int) -> str:

@@ -8,13 +8,14 @@ import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 from gangline.local import broker
 from gangline.local import home as homes
-from gangline.local.home import Cluster, Home
+from gangline.local.home import Home
 from gangline.local.parts import BROKER, GANGLINE, SUPERVISOR, Part, already_up, record_parts
-from gangline.local.ports import LOOPBACK, choose_port
+from gangline.local.plan import UpOptions as UpOptions
+from gangline.local.plan import plan_cluster
+from gangline.local.ports import LOOPBACK
 from gangline.local.shutdown import SUPERVISED, stop_parts, stop_replicas
 from gangline.model.base import Refused
 from gangline.wire import readiness
@@ -26,16 +27,6 @@ log = logging.getLogger(__name__)
 START_TIMEOUT_S = 180
 LONGEST_RESTART_DELAY_S = 30
 LOG_BYTES = 32 * 1024 * 1024
-
-
-@dataclass(frozen=True)
-class UpOptions:
-    brokers: str | None = None
-    nodes: int | None = None  # None runs one agent, for this host
-    devices: int | None = None
-    pools: int | None = None
-    port: int | None = None
-    broker_port: int | None = None
 
 
 class _Child:
@@ -100,9 +91,8 @@ class Supervisor:
         """Returns once every part has begun its work."""
         home, options = self.home, self._options
         self.tend()
-        cluster = self._plan_cluster()
-        if cluster.broker_ports:
-            private = broker.Broker.private(home, *cluster.broker_ports)
+        cluster, private, api_flags, address = plan_cluster(home, options)
+        if private:
             self._broker_port = private.port
             self._run(BROKER, broker.prepare_broker(home, private), None)
             self._wait_until_running()
@@ -113,14 +103,14 @@ class Supervisor:
         self.settings = cluster.settings
         for part in ("monitor", "decider"):
             self._run(part, [*GANGLINE, "serve", part], cluster.settings)
-        self._run(
-            "api", [*GANGLINE, "serve", "api", f"--port={cluster.api_port}"], cluster.settings
-        )
-        for name, flags in _agents(options, pools).items():
+        self._run("api", [*GANGLINE, "serve", "api", *api_flags], cluster.settings)
+        for name, flags in _agents(options, pools, address).items():
             (home.folder("agents", name) / SUPERVISED).touch()
             command = [*GANGLINE, "agent", f"--name={name}", "--heartbeat=2s", *flags]
             self._run(f"agent-{name}", command, cluster.agent_settings)
         self._wait_until_running()
+        if options.listen:  # the certificate must be good for the address
+            home.own_client(home.api_file.read_text()).status()
         self._own.state = "running"
         self.tend()
 
@@ -140,24 +130,11 @@ class Supervisor:
             child.process.poll()
         record_parts(self.home, [])
 
-    def _plan_cluster(self) -> Cluster:
-        home, options = self.home, self._options
-        last = home.cluster()
-        given = Settings.from_environment(brokers=options.brokers)
-        api_port = choose_port(options.port, last.api_port if last else None, "--port")
-        if given.brokers:
-            return Cluster(given, given, api_port)
-        ports = (last and last.broker_ports) or (None, None)
-        port = choose_port(options.broker_port, ports[0], "--broker-port", [api_port])
-        controller_port = choose_port(None, ports[1], "--broker-port", [api_port, port])
-        private = broker.Broker.private(home, port, controller_port)
-        owner, agent = private.settings(broker.OWNER), private.settings(broker.AGENT)
-        return Cluster(owner, agent, api_port, (port, controller_port))
-
     def _run(self, name: str, command: list[str], settings: Settings | None) -> None:
         env = {homes.VARIABLE: str(self.home.path)} | (
             settings.as_environment() if settings else {}
         )
+        env["GANGLINE_PRIVATE"] = "0" if self._options.listen else "1"
         self._children[name] = _Child(self.home, name, command, env)
         self.tend()
 
@@ -185,11 +162,11 @@ class Supervisor:
             time.sleep(0.05)
 
 
-def _agents(options: UpOptions, pools: int) -> dict[str, list[str]]:
+def _agents(options: UpOptions, pools: int, address: str) -> dict[str, list[str]]:
     devices = [] if options.devices is None else [f"--devices={options.devices}"]
     if options.nodes is None:
-        return {socket.gethostname(): [f"--address={LOOPBACK}", *devices]}
-    emulated = [f"--address={LOOPBACK}", "--cpu=96", "--memory=1Ti", *(devices or ["--devices=8"])]
+        return {socket.gethostname(): [f"--address={address}", *devices]}
+    emulated = [f"--address={address}", "--cpu=96", "--memory=1Ti", *(devices or ["--devices=8"])]
     return {f"node-{n}": [*emulated, f"--pool={n % pools}"] for n in range(options.nodes)}
 
 

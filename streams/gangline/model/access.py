@@ -1,5 +1,6 @@
 """Who may use the API."""
 
+import hashlib
 import re
 from collections.abc import Mapping
 from enum import StrEnum
@@ -45,6 +46,22 @@ class Grant(Value, frozen=True):
         Token | None, "The token that it ends with; of a host, the one that enrolled it."
     ] = None
     is_code: Annotated[bool, "Whether it only serves to be exchanged, once, for a token."] = False
+
+
+class Enrolment(Value, frozen=True):
+    """The API's answer to a host that joins. It never goes on the bus."""
+
+    brokers: str
+    cluster: str
+    user: str
+    password: str
+    # As PEM; empty for those that the host's system trusts.
+    kafka_authority: str
+    api_authority: str
+
+
+def digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()
 
 
 def is_live(grants: Mapping[str, Grant], grant_id: str | None, now: int) -> bool:

@@ -1,23 +1,21 @@
-"""Create a cluster's topics, and give agents no more rights than they need."""
+"""Create a cluster's topics."""
 
 import asyncio
+import contextlib
 import time
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
-from aiokafka.protocol.admin import CreateAclsRequest
 
 from gangline.model.base import Refused
 from gangline.wire.bus import Unreachable, started
+from gangline.wire.principals import Admin, grant_agent_rights
 from gangline.wire.settings import Settings
 from gangline.wire.topics import COMMON_CONFIG, Layout, Topic, shapes
 
-# Codes of Kafka's ACL protocol.
-_TOPIC, _LITERAL, _ALLOW, _READ, _WRITE = 2, 3, 3, 3, 4
-AGENT_RIGHTS = {
-    _READ: (Topic.COMMANDS, Topic.GANGS, Topic.LOG_REQUESTS, Topic.SCHEMAS),
-    _WRITE: (Topic.HEARTBEATS, Topic.FAULTS, Topic.SCHEMAS),
-}
+
+def administering(settings: Settings) -> contextlib.AbstractAsyncContextManager[Admin]:
+    return started(AIOKafkaAdminClient(**settings.client_options()), settings)
 
 
 def set_up(
@@ -33,7 +31,7 @@ def set_up(
         try:
             layout = asyncio.run(create_topics(settings, pools, node_partitions))
             if agent_user:
-                asyncio.run(grant_agent_rights(settings, agent_user))
+                asyncio.run(_let_agents_in(settings, agent_user))
             return layout
         except (Unreachable, KafkaError) as error:
             if time.monotonic() >= deadline:
@@ -45,7 +43,7 @@ async def create_topics(
     settings: Settings, pools: int | None = None, node_partitions: int | None = None
 ) -> Layout:
     """Create what is missing. Counts left out are those of the existing topics, or the defaults."""
-    async with started(AIOKafkaAdminClient(**settings.client_options()), settings) as admin:
+    async with administering(settings) as admin:
         names = {topic: f"{settings.cluster}.{topic}" for topic in Topic}
         present = sorted(set(names.values()) & set(await admin.list_topics()))
         described = await admin.describe_topics(present) if present else []
@@ -74,14 +72,6 @@ async def create_topics(
         return layout
 
 
-async def grant_agent_rights(settings: Settings, user: str) -> None:
-    async with started(AIOKafkaAdminClient(**settings.client_options()), settings) as admin:
-        for operation, topics in AGENT_RIGHTS.items():
-            for topic in topics:
-                name = f"{settings.cluster}.{topic}"
-                rule = (_TOPIC, name, _LITERAL, f"User:{user}", "*", operation, _ALLOW)
-                # aiokafka has the request but no method that sends it.
-                reply = await admin._send_request(CreateAclsRequest(*rule))
-                for code, message in reply.creation_responses:
-                    if code:
-                        raise Refused(f"cannot grant {user} access to {name}: {message}")
+async def _let_agents_in(settings: Settings, user: str) -> None:
+    async with administering(settings) as admin:
+        await grant_agent_rights(admin, settings.cluster, user)

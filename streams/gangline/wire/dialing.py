@@ -40,7 +40,7 @@ def check_socket_folder(path: Path) -> int:
 
 
 class Connection(http.client.HTTPConnection):
-    """`root` is the path before `/v1`. After `connect`, `sock` can carry any protocol."""
+    """`root` is the path before `/v1`."""
 
     def __init__(self, url: str, token: str) -> None:
         self._url, self._pin = url, split_pin(token)[1]
@@ -66,17 +66,22 @@ class Connection(http.client.HTTPConnection):
         """The host and port as a URL gives them."""
         return SOCKET_HOST if self._url.startswith(UNIX) else urlsplit(self._url).netloc
 
-    def connect(self) -> None:
+    def open_plain(self) -> tuple[socket.socket, ssl.SSLContext | None]:
+        """A new socket, and the context with which TLS is yet to be started on it."""
         if self._url.startswith(UNIX):
-            self.sock = _connect_locally(Path(self._url.removeprefix(UNIX)))
-            return
+            return _connect_locally(Path(self._url.removeprefix(UNIX))), None
         if self._secure and not self._context:
             pinned = self._pinned_authority() if self._pin else None
             self._context = ssl.create_default_context(cadata=pinned)
-        super().connect()
-        if self._context:
+        plain = socket.create_connection((self.host, self.port), TIMEOUT_S)
+        plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        return plain, self._context
+
+    def connect(self) -> None:
+        self.sock, context = self.open_plain()
+        if context:
             try:
-                self.sock = self._context.wrap_socket(self.sock, server_hostname=self.host)
+                self.sock = context.wrap_socket(self.sock, server_hostname=self.host)
             except ssl.SSLCertVerificationError as error:
                 advice = "" if self._pin else "; use a whole token, which names the authority"
                 cause = error.verify_message.rstrip(".")

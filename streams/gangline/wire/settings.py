@@ -23,6 +23,7 @@ class Settings(msgspec.Struct, frozen=True):
     tls_cert_file: str = ""
     tls_key_file: str = ""
     api_ca_file: str = ""
+    host_key_file: str = ""  # by which an enrolled host proves itself to the API
     group_timeout_ms: int = 6000
 
     @classmethod
@@ -65,7 +66,10 @@ class Settings(msgspec.Struct, frozen=True):
     def api_context(self) -> ssl.SSLContext:
         """For an agent that dials back to the API."""
         try:
-            return ssl.create_default_context(cafile=self.api_ca_file or self.tls_ca_file or None)
+            context = ssl.create_default_context(cafile=self.api_ca_file or None)
+            if self.tls_ca_file and not self.api_ca_file:
+                context.load_verify_locations(self.tls_ca_file)
+            return context
         except OSError as error:
             raise Refused(f"GANGLINE_API_CA_FILE cannot be loaded: {error}") from error
 

@@ -9,7 +9,7 @@ from gangline.api.backend import Backend
 from gangline.api.caller import Caller, caller_of
 from gangline.api.gate import find_grant
 from gangline.api.grants import grant_row, issue, live_grants, mint, revoke
-from gangline.api.http import Failure, fields_of, read_json, reply
+from gangline.api.http import SMALL_BODY_BYTES, Failure, fields_of, read_json, reply
 from gangline.api.routing import route
 from gangline.formats import fields as f
 from gangline.model import limits
@@ -20,7 +20,6 @@ from gangline.wire.dialing import AUTHORITY_ROUTE, fingerprint
 TOKEN_MS, JOIN_TOKEN_MS, CODE_MS, SESSION_MS = 90 * DAY, DAY, 10 * MINUTE, 12 * HOUR
 # For those who are not administrators.
 LONGEST_MS, MOST_TOKENS = 366 * DAY, 100
-ANONYMOUS_BODY_BYTES = 4096
 _ROLES = {each.value: each for each in Clearance if each is not Clearance.HOST}
 _ROLES["administrator"] = Clearance.ADMIN
 
@@ -97,7 +96,7 @@ async def create_code(backend: Backend, request: Request) -> Response:
 
 @route("POST", "/v1/sessions", None)
 async def exchange_code(backend: Backend, request: Request) -> Response:
-    with fields_of(await read_json(request, ANONYMOUS_BODY_BYTES)) as body:
+    with fields_of(await read_json(request, SMALL_BODY_BYTES)) as body:
         given = body.take("code", f.word, "")
     code = await find_grant(backend, given)
     # The decider lets only one revocation succeed, so that two replicas cannot both accept it.

@@ -1,0 +1,112 @@
+"""Routes that enrol hosts and revoke them."""
+
+import contextlib
+import re
+import secrets
+import uuid
+from collections.abc import AsyncIterator
+from typing import Any
+
+from msgspec.structs import replace
+from starlette.requests import Request
+from starlette.responses import Response
+
+from gangline.api.backend import Backend
+from gangline.api.caller import caller_of
+from gangline.api.grants import issue, mint, revoke
+from gangline.api.hosts import host_grants, kafka_user
+from gangline.api.http import SMALL_BODY_BYTES, Failure, fields_of, read_json, reply
+from gangline.api.routing import route
+from gangline.formats import fields as f
+from gangline.model.access import Clearance, Enrolment, Grant
+from gangline.model.requests import Service, SetService
+from gangline.model.validation import name_problems
+from gangline.wire import principals
+from gangline.wire.admin import administering
+from gangline.wire.topics import Topic
+
+REVOKED = "its credential was revoked"
+
+
+@route("POST", "/v1/hosts", Clearance.JOIN)
+async def enrol(backend: Backend, request: Request) -> Response:
+    """Safe to repeat for whoever has the same key; each answer has a new password."""
+    with fields_of(await read_json(request, SMALL_BODY_BYTES)) as body:
+        name, key_digest = body.need("name", f.word, "host"), body.need("key_digest", _digest, "")
+        body.problems += name_problems("name", name)
+    if not backend.host_brokers:
+        raise Failure(409, "this cluster enrols no hosts; see `up --listen` in docs/operating.md")
+    caller, known = caller_of(request), host_grants(backend, name)
+    if any(each.digest != key_digest for each in known):
+        raise Failure(
+            409, f"another host is enrolled as {name}; run `gangline hosts revoke {name}` first"
+        )
+    grant = known[0] if known else mint(name, Clearance.HOST, None)[1]
+    grant = replace(grant, digest=key_digest, parent=caller.token)
+    # The journal comes first, so that there is never a credential that `hosts` does not list.
+    await issue(backend, caller.user, grant)
+    cluster, user = backend.bus.settings.cluster, kafka_user(backend, grant)
+    password = secrets.token_hex(24)
+    async with _kafka_admin(backend) as admin:
+        await principals.add_agent_user(admin, cluster, user, password)
+        await backend.catch_up()
+        if grant.id not in backend.grants:
+            await principals.remove_agent_user(admin, user)
+            raise Failure(409, f"{name} was revoked while it enrolled")
+    state = backend.views.pool_of_node(name)
+    if state and state.nodes[name].reason == REVOKED:
+        opening = SetService(uuid.uuid4().hex, caller.user, name, Service.OPEN)
+        await backend.order(Topic.ADMIN, state, opening)
+    authorities = backend.host_brokers_authority, backend.authority.decode()
+    return reply(Enrolment(backend.host_brokers, cluster, user, password, *authorities), 201)
+
+
+@route("GET", "/v1/hosts", Clearance.ADMIN)
+async def list_hosts(backend: Backend, request: Request) -> Response:
+    await backend.catch_up()
+    grants = sorted(host_grants(backend), key=lambda grant: grant.user)
+    return reply([_row(backend, grant) for grant in grants])
+
+
+@route("DELETE", "/v1/hosts/{name}", Clearance.ADMIN)
+async def revoke_host(backend: Backend, request: Request) -> Response:
+    await backend.catch_up()
+    name, by = request.path_params["name"], caller_of(request).user
+    if not (grants := host_grants(backend, name)):
+        raise Failure(404, f"no host is enrolled as {name}")
+    async with _kafka_admin(backend) as admin:
+        for grant in grants:
+            await principals.remove_agent_user(admin, kafka_user(backend, grant))
+    # The host has seen its join token, and could enrol again with it.
+    tokens = sorted({grant.parent or "" for grant in grants} & backend.grants.keys())
+    await revoke(backend, by, [*tokens, *(grant.id for grant in grants)])
+    state = backend.views.pool_of_node(name)
+    if state and state.nodes[name].service is Service.OPEN:
+        closing = SetService(uuid.uuid4().hex, by, name, Service.CORDONED, REVOKED)
+        await backend.order(Topic.ADMIN, state, closing)
+    return reply({"name": name, "join_tokens": tokens})
+
+
+@contextlib.asynccontextmanager
+async def _kafka_admin(backend: Backend) -> AsyncIterator[principals.Admin]:
+    async with (
+        backend.patiently(503, "Kafka is not answering; try again"),
+        administering(backend.bus.settings) as admin,
+    ):
+        yield admin
+
+
+def _row(backend: Backend, grant: Grant) -> dict[str, Any]:
+    state = backend.views.pool_of_node(grant.user)
+    return {
+        "name": grant.user,
+        "enrolled": grant.created / 1000,
+        "presence": state.nodes[grant.user].presence if state else None,
+        "kafka_user": kafka_user(backend, grant),
+    }
+
+
+def _digest(value: object) -> str:
+    if not re.fullmatch("[0-9a-f]{64}", spelled := f.word(value)):
+        raise ValueError("must be a SHA-256 in hexadecimal")
+    return spelled

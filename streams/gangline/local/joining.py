@@ -1,0 +1,99 @@
+"""Enrol this host with a cluster, and keep the credential that it is given."""
+
+import asyncio
+import contextlib
+import time
+from pathlib import Path
+
+import msgspec
+from aiokafka.errors import KafkaError
+
+from gangline.client import Client
+from gangline.local.home import (
+    Home,
+    checked_token,
+    ensure_secret,
+    read_record,
+    remote_url,
+    write_private,
+    write_record,
+)
+from gangline.model.access import Enrolment, digest
+from gangline.model.base import Refused
+from gangline.wire.bus import Unreachable, connect
+from gangline.wire.principals import MECHANISM
+from gangline.wire.settings import Settings
+
+FIRST_CONTACT_S = 20
+
+
+class _Membership(msgspec.Struct):
+    url: str
+    token_digest: str
+    settings: Settings
+
+
+def agent_settings(
+    home: Home, node: str, brokers: str | None, join: str | None, token: str | None
+) -> Settings:
+    """The line that enrolled a host also starts it later, when its token has long expired."""
+    folder = home.path / "enrolment" / node
+    saved = read_record(folder / "membership.json", _Membership)
+    if join is None:
+        if token:
+            raise Refused("--token goes only with --join URL")
+        if saved and not Settings.from_environment(brokers=brokers).brokers:
+            return saved.settings
+        return home.settings(brokers, for_agent=True)
+    if brokers:
+        raise Refused("give either --join or --brokers")
+    url, token = remote_url(join), checked_token(token, "--token") if token else None
+    if saved and saved.url == url and (not token or digest(token) == saved.token_digest):
+        return saved.settings
+    if not token:
+        raise Refused("--join needs --token; make one with `gangline token create --role join`")
+    settings = _enrol(Client(url, token), node, home.folder("enrolment", node))
+    _first_contact(settings)
+    write_record(folder / "membership.json", _Membership(url, digest(token), settings))
+    return settings
+
+
+def _enrol(client: Client, node: str, folder: Path) -> Settings:
+    key_file = ensure_secret(folder / "key")
+    body = {"name": node, "key_digest": digest(key_file.read_text())}
+    given = msgspec.convert(client.request("POST", "hosts", body=body), Enrolment)
+
+    def kept(name: str, text: str) -> str:
+        if text:
+            write_private(folder / name, text)
+        return str(folder / name) if text else ""
+
+    return Settings(
+        given.brokers,
+        given.cluster,
+        MECHANISM,
+        given.user,
+        kept("password", given.password),
+        tls=True,
+        tls_ca_file=kept("kafka-authority.pem", given.kafka_authority),
+        api_ca_file=kept("api-authority.pem", given.api_authority),
+        host_key_file=str(key_file),
+    )
+
+
+def _first_contact(settings: Settings) -> None:
+    """So that a closed port fails the command, where the agent would try for ever."""
+
+    async def reach() -> None:
+        async with asyncio.timeout(FIRST_CONTACT_S), connect(settings):
+            pass
+
+    deadline = time.monotonic() + FIRST_CONTACT_S
+    while time.monotonic() < deadline:
+        with contextlib.suppress(Unreachable, KafkaError, TimeoutError):
+            return asyncio.run(reach())
+        time.sleep(1)
+    raise Refused(
+        f"enrolled, but Kafka at {settings.brokers} does not answer this host;"
+        " open that port and run the same command again"
+    )
