@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gangline.formats import fields as f
+from gangline.formats.reservations.terms import parse_terms, terms_document
 from gangline.formats.shapes import labels
 from gangline.model import limits
 from gangline.model.queues import MOST_WEIGHT, Queue, QueueState, Quota, lineage
@@ -40,6 +41,7 @@ _KEYS: dict[str, tuple[str, Callable[[object], Any], Callable[[Any], Any]]] = {
     "nodes": ("nodes", labels, dict),
     "users": ("users", _accounts, list),
     "groups": ("groups", _accounts, list),
+    "reservations": ("reservations", parse_terms, terms_document),
     "max_priority": ("max_priority", f.within(parse_whole, -limits.PRIORITY, limits.PRIORITY), int),
     "default_time_limit": ("default_time_limit_ms", _limit, format_duration),
     "max_time_limit": ("max_time_limit_ms", _limit, format_duration),

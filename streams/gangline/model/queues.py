@@ -9,6 +9,7 @@ from msgspec import Meta
 
 from gangline.model import limits
 from gangline.model.base import Count, Duration, Token, Value
+from gangline.model.reservations import Terms
 from gangline.model.shapes import Labels
 
 MOST_WEIGHT = 1_000_000
@@ -58,6 +59,7 @@ class Queue(Value, frozen=True):
     ] = None
     users: Annotated[list[Token] | None, "Who may submit to it, beside those in `groups`."] = None
     groups: Annotated[list[Token] | None, "Unix groups whose members may submit to it."] = None
+    reservations: Annotated[Terms | None, "On what terms it may be booked; null for none."] = None
 
 
 def guardian(queues: Mapping[str, Queue], name: str) -> Queue | None:
