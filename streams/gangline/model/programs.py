@@ -23,13 +23,16 @@ class Container(Value, frozen=True):
         bool, "The command is only arguments to the image's entry point, and may be empty."
     ] = False
     shm_mib: Annotated[int | None, "Size of /dev/shm in MiB; null for the node's choice."] = None
+    files: Annotated[
+        dict[str, str], "Texts by absolute path in the container, which may read and run them."
+    ] = {}
 
 
 class Program(Value, frozen=True):
     """What a replica runs."""
 
     command: Annotated[list[str], "The program and its arguments. No shell reads them."]
-    workdir: Annotated[str, "Absolute directory to run in; empty for the agent's choice."] = ""
+    workdir: Annotated[str, "Absolute, and in the container if any; empty for the default."] = ""
     env: Annotated[dict[str, str], "Environment variables. Never put a secret here."] = {}
     secrets: Annotated[list[str], "Variables whose values the node supplies at start."] = []
     container: Annotated[Container | None, "Null for a plain process."] = None
@@ -42,6 +45,9 @@ class Program(Value, frozen=True):
     keep_ms: Annotated[
         int | None, "How long the node keeps its folder once it has ended; null for a week."
     ] = None
+    expand: Annotated[
+        bool, "`$(NAME)` in `command` and `env` stands for that variable, and `$$` for `$`."
+    ] = False
 
 
 OUTPUT_PLACEHOLDERS = ("job", "id", "attempt", "rank", "index", "node", "role", "user")
