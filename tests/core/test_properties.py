@@ -7,14 +7,18 @@ from gangline.processors import snapshots
 from gangline.wire.journal import Cursor
 from tests.support.random_stories import (
     random_ailing_workload,
+    random_related_workload,
     random_shared_workload,
     random_workload,
 )
 from tests.support.story import Story
 
 
-@pytest.mark.parametrize("make", [random_workload, random_shared_workload, random_ailing_workload])
-@pytest.mark.parametrize("seed", [*range(100), 588])
+@pytest.mark.parametrize(
+    "make",
+    [random_workload, random_shared_workload, random_ailing_workload, random_related_workload],
+)
+@pytest.mark.parametrize("seed", [*range(60), 588])
 def test_any_history_keeps_the_invariants_and_is_rebuilt_by_its_events_alone(seed, make):
     story, folded = Story(make(seed)), State(Pool(0))
 

@@ -5,7 +5,17 @@ import random
 from msgspec.structs import replace
 
 from gangline.model import workload as w
-from gangline.model.jobs import OnWarning, Restart, Role
+from gangline.model.jobs import (
+    After,
+    Array,
+    Indexes,
+    OnTimeLimit,
+    OnWarning,
+    Restart,
+    Role,
+    Scaling,
+    When,
+)
 from gangline.model.levels import FaultTables, Level
 from gangline.model.policy import Order, Policy, RingStrategy
 from gangline.model.queues import Queue, Quota
@@ -164,4 +174,44 @@ def random_ailing_workload(seed):
         grow_after_ms=rng.choice([10_000, 600_000]),
         idle_timeout_ms=rng.choice([60_000, 3_600_000]),
     )
+    return workload
+
+
+def random_related_workload(seed):
+    """The same troubles, among arrays, dependencies, warnings and people who change their minds."""
+    rng, workload = random.Random(seed + 10**6), random_shared_workload(seed)
+    workload.jobs.sort(key=lambda job: job.at_ms)
+    names = [job.spec.name for job in workload.jobs]
+    for place, job in enumerate(workload.jobs):
+        spec = job.spec
+        earlier = rng.sample(names[:place], min(place, rng.choice([0, 0, 1, 2])))
+        array = Array([Indexes(0, rng.choice([0, 2, 6]), 2)], rng.choice([None, 1, 2]))
+        scaling = Scaling("f", rng.choice("pd"), [{"p": 1, "d": 1}, {"p": 3, "d": 2}])
+        spec = replace(
+            spec,
+            after=[After(name, rng.choice([*When, When.ANY])) for name in earlier],
+            array=rng.choice([None, None, array]),
+            scaling=rng.choice([None] * 5 + [scaling]),
+            held=rng.random() < 0.1,
+            warning_ms=rng.choice([0, 20_000]),
+            on_time_limit=rng.choice(list(OnTimeLimit)),
+            deadline_ms=rng.choice([None, None, 500_000]),
+            max_restarts=rng.choice([2, 20]),
+            succeeds_with=rng.choice([None, spec.roles[0].name]),
+            framework=rng.choice([None, "tensorflow"]),
+            roles=[replace(role, retry_on=rng.choice([None, [1], []])) for role in spec.roles],
+        )
+        workload.jobs[place] = replace(job, spec=spec)
+    for _ in range(rng.randint(0, 12)):
+        at, name = 1000 * rng.randrange(900), rng.choice(names) + rng.choice(["", "", "_0"])
+        workload.happenings += rng.choice(
+            [
+                [w.Update(at, name, held=True), w.Update(at + 60_000, name, held=False)],
+                [w.Update(at, name, priority=rng.randint(0, 2))],
+                [w.Update(at, name, time_limit_ms=rng.choice([90_000, 900_000]))],
+                [w.Update(at, name, queue=rng.choice(workload.jobs).spec.queue)],
+                [w.Requeue(at, name)],
+                [w.Crash(at, name, 0, rng.choice([0, 1, 2]))],
+            ]
+        )
     return workload

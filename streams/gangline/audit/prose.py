@@ -8,14 +8,35 @@ from msgspec.structs import asdict
 from gangline.core.conditions import remedy_text
 from gangline.model import events as e
 from gangline.model import requests as r
+from gangline.model.access import Grant
 from gangline.model.faults import FaultTally, Verdict
 from gangline.model.journal import Input
 from gangline.model.nodes import NodeReport
-from gangline.model.units import format_span, plural
+from gangline.model.units import format_duration, format_span, plural
 
 
 def event(what: e.Event) -> str:
     match what:
+        case e.JobSubmitted(membership=e.Membership() as place):
+            return (
+                f"job {what.job} ({what.spec.name}) is member {place.index} of array {place.array}"
+            )
+        case e.JobUpdated():
+            limit = format_duration(what.time_limit_ms) if what.time_limit_ms else "none"
+            return (
+                f"job {what.job} is {'held' if what.held else 'not held'}, in queue {what.queue},"
+                f" with priority {what.priority} and time limit {limit}"
+            )
+        case e.DependencyMet():
+            return f"job {what.job} no longer waits for job {what.awaited}"
+        case e.TurnCame():
+            return f"job {what.job}: its scaling rule lets it start"
+        case e.FailuresRequeued():
+            return f"array {what.job} is to rerun its failed members"
+        case e.TokenChanged(grant=Grant() as grant):
+            return f"token {what.id} speaks for {grant.user}, as {grant.clearance}"
+        case e.TokenChanged():
+            return f"token {what.id} is revoked"
         case e.JobSubmitted():
             return f"job {what.job} ({what.spec.name}) joined queue {what.spec.queue}"
         case e.GangPlaced():
@@ -123,6 +144,15 @@ def given(what: Input) -> str:
             return f"{what.user} submitted {what.spec.name}"
         case r.CancelJob():
             return f"{what.user} cancelled job {what.job}"
+        case r.UpdateJob():
+            verb = {None: "updated", True: "held", False: "let go of"}[what.held]
+            return f"{what.user} {verb} job {what.job}"
+        case r.RequeueJob():
+            return f"{what.user} requeued job {what.job}"
+        case r.IssueToken():
+            return f"{what.user} issued token {what.grant.id}"
+        case r.RevokeToken():
+            return f"{what.user} revoked token {what.id}"
         case r.SetService():
             return f"{what.user} set {what.node} {what.service}"
         case r.ResetDevice():

@@ -45,6 +45,9 @@ class Recorded:
         self._troubles: dict[tuple[str, int], _Trouble] = {}
         self._cancelled: dict[str, int] = {}
         self._useful: dict[str, int] = {}
+        # When each job that was kept back at first joined its queue, and who was asked to leave.
+        self._let_in: dict[str, int | None] = {}
+        self._requeues: list[w.Happening] = []
         started = False
         for step in (each for each in steps if each.pool == pool):
             if not started:
@@ -53,6 +56,7 @@ class Recorded:
                 self._happenings = Happenings(step.time)
             self._note_troubles(step)
             step.apply(self._state)
+            self._note_gates(step)
             self._checker.observe(step.time, step.events)
             self._accounts.observe(step.events)
             self._happenings.take(step)
@@ -76,11 +80,24 @@ class Recorded:
                         trouble.exits[event.node] = now
                     exits[job_id] = (int(rank.partition(".")[2]), event.exit_code)
             elif isinstance(event, e.AttemptBlamed):
+                if event.cause is Cause.REQUEUED:
+                    self._requeues.append(w.Requeue(now, jobs[event.job].spec.name))
                 key = (event.job, len(jobs[event.job].attempts) - 1)
                 crash = exits.get(event.job) if event.cause is Cause.ERROR else None
                 self._troubles.setdefault(key, _Trouble(now, crash))
             elif isinstance(event, e.JobEnding) and event.outcome is JobOutcome.CANCELLED:
                 self._cancelled[event.job] = now
+
+    def _note_gates(self, step: Step) -> None:
+        for event in step.events:
+            if isinstance(event, e.JobSubmitted):
+                spec = event.spec
+                if spec.held or spec.after or spec.scaling or spec.array or event.membership:
+                    self._let_in[event.job] = None
+            if isinstance(event, e.JobEvent) and self._let_in.get(event.job, 0) is None:
+                job = self._state.jobs.get(event.job)
+                if job and not job.gated:
+                    self._let_in[event.job] = step.time
 
     def _holds(self, job_id: str, node: str, launch: str) -> bool:
         replica = self._state.nodes[node].replicas.get(launch)
@@ -88,12 +105,21 @@ class Recorded:
 
     def _workload(self) -> w.Workload:
         recorded = [
-            job for job in self._accounts.jobs.values() if job.outcome is not JobOutcome.REJECTED
+            job
+            for job in self._accounts.jobs.values()
+            if job.outcome is not JobOutcome.REJECTED and self._let_in.get(job.id, 0) is not None
         ]
         for job in recorded:
             self._find_dead_nodes(job)
         workload = w.Workload(jobs=[self._job(job) for job in recorded])
-        workload.happenings = sorted(self._happenings.found, key=lambda each: each.at_ms)
+        workload.happenings = sorted(
+            self._happenings.found + self._requeues, key=lambda each: each.at_ms
+        )
+        if self._let_in:
+            workload.notes.append(
+                "jobs that were held, waited for others or belong to arrays are played as plain"
+                " jobs, from when they joined their queues"
+            )
         if self._state.jobs:
             workload.until_ms = self._end
             unfinished = plural(len(self._state.jobs), "job")
@@ -129,9 +155,9 @@ class Recorded:
                         self._happenings.found[place] = replace(outage, reboot=True)
 
     def _job(self, job: Job) -> w.SimJob:
-        played = self._costs.fill_in(
-            w.SimJob(job.spec, job.submitted - self._origin, user=job.user)
-        )
+        spec = replace(job.spec, held=False, after=[], scaling=None)
+        queued = self._let_in.get(job.id) or job.submitted
+        played = self._costs.fill_in(w.SimJob(spec, queued - self._origin, user=job.user))
         progress, bugs, stopping = Progress(played.spec), [], []
         work = 0
         for number, attempt in enumerate(job.attempts):

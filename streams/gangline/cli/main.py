@@ -7,7 +7,7 @@ import sys
 import typer
 
 from gangline import __version__
-from gangline.cli import agent, audit, cluster, jobs, nodes, parts, report, simulate
+from gangline.cli import access, agent, audit, cluster, hosts, jobs, nodes, parts, report, simulate
 from gangline.cli.output import complain
 from gangline.model.base import Refused
 
@@ -19,10 +19,21 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for commands in (cluster.app, jobs.app, nodes.app, report.app, simulate.app, parts.app, agent.app):
+for commands in (
+    cluster.app,
+    access.app,
+    jobs.app,
+    nodes.app,
+    report.app,
+    simulate.app,
+    parts.app,
+    agent.app,
+):
     app.add_typer(commands)
 app.add_typer(nodes.policy_app, name="policy")
 app.add_typer(parts.serve_app, name="serve")
+app.add_typer(access.token_app, name="token")
+app.add_typer(hosts.app, name="hosts")
 app.add_typer(audit.app, name="audit")
 
 

@@ -9,6 +9,7 @@ from gangline.core.records import ABANDONED, STOPPING, Job, Node, Replica
 from gangline.core.state import State
 from gangline.model import events as e
 from gangline.model.commands import Command, GangChunk, Launch, Start, Stop
+from gangline.model.jobs import Cause
 from gangline.model.rendezvous import Member, Rendezvous
 
 # Members ride in every node's command only while that stays small; beyond, it would be quadratic.
@@ -144,13 +145,16 @@ class _Drafts:
             return Stop(replica.launch, 0, "its job has gone on without it")
         job = self._state.jobs[replica.job]
         attempt, grace = job.attempts[-1], job.spec.grace_ms
+        struck = attempt.cause in (Cause.FAULT, Cause.NODE_LOST) and not attempt.warned
+        if struck and job.spec.fault_grace_ms is not None:
+            grace = job.spec.fault_grace_ms
         paused = attempt.pause is not None and attempt.pause[0] == replica.node and not job.outcome
         return Stop(
             replica.launch,
             grace,
             job.reason or attempt.detail or "",
             paused,
-            grace * attempt.warned,
+            (job.spec.lead_ms or grace) * attempt.warned,
         )
 
     def _starts(self, draft: _Draft) -> list[Start]:
@@ -195,4 +199,6 @@ class _Drafts:
             job.user,
             size.cpu_milli,
             size.memory_mib,
+            job.membership.array if job.membership else None,
+            job.membership.index if job.membership else None,
         )

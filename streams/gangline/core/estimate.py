@@ -26,9 +26,7 @@ def estimate_start(state: State, job: Job, now: int) -> Estimate | None:
     """None if the nodes in service could not hold it, or nothing tells how long jobs run."""
     line = state.waiting.line_of[job.id]
     if job.claim:
-        graces = [
-            state.jobs[each].spec.grace_ms for each in job.claim.victims if each in state.jobs
-        ]
+        graces = [state.jobs[each].spec.stop_ms for each in job.claim.victims if each in state.jobs]
         return Estimate(state.pool.time + max(graces, default=0), True, 0)
     closed = claimed_nodes(state) | kept_from(state, line)
     hold = find_hold(state, line.demand, closed, limits.DURATION_MS, 0)

@@ -1,21 +1,31 @@
 """Apply events to the state. Nothing here decides, so any release can fold any journal."""
 
-from gangline.core.folding import jobs, nodes, pool  # noqa: F401  (they fill the table)
+from gangline.core.folding import attempts, jobs, nodes, pool  # noqa: F401  (they fill the table)
 from gangline.core.folding.rules import RULES
+from gangline.core.records import Answer, Ending
 from gangline.core.state import State
 from gangline.model import events as e
-from gangline.model.units import HOUR
+from gangline.model.units import HOUR, MINUTE
 
 ANSWER_MEMORY_MS = HOUR
+# For a job that ends while one that waits for it is on its way in.
+ENDING_MEMORY_MS = MINUTE
 
 
 def begin_step(state: State, number: int, time: int) -> None:
     state.pool.step, state.pool.time = number, time
-    answers = state.answers
-    while answers and answers[oldest := next(iter(answers))].time <= time - ANSWER_MEMORY_MS:
-        del answers[oldest]
-        if state.changes:
-            state.changes.answers.add(oldest)
+    changes = state.changes
+    _forget(state.answers, time - ANSWER_MEMORY_MS, changes.answers if changes else None)
+    _forget(state.endings, time - ENDING_MEMORY_MS, changes.endings if changes else None)
+
+
+def _forget(
+    table: dict[str, Answer] | dict[str, Ending], until: int, changed: set[str] | None
+) -> None:
+    while table and table[oldest := next(iter(table))].time <= until:
+        del table[oldest]
+        if changed is not None:
+            changed.add(oldest)
 
 
 def evolve(state: State, event: e.Event) -> None:

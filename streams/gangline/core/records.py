@@ -4,7 +4,7 @@ from enum import IntEnum
 
 from msgspec import Struct, field
 
-from gangline.model.events import Allotment, Presence, RepairState
+from gangline.model.events import Allotment, Failure, Membership, Presence, RepairState
 from gangline.model.faults import FaultTally, Verdict
 from gangline.model.jobs import Cause, JobSpec, Outcome
 from gangline.model.levels import BLOCKS, EVICTS, WARNS, Level
@@ -30,6 +30,8 @@ class Phase(IntEnum):
 SENT, STARTING, RUNNING, STOPPING, DONE, ENDED, ABANDONED = Phase
 
 
+# How many members of an array may wait at once. The rest are not yet jobs, and cost nothing.
+MEMBERS_AHEAD = 64
 _MISHAPS = (Cause.FAULT, Cause.NODE_LOST, Cause.RESIZED, Cause.DRAINED)
 
 
@@ -51,6 +53,7 @@ class Replica(Struct, gc=False, array_like=True):
     extras: tuple[Amounts, list[str]] | None = None  # its other resources, and its locks
     phase: Phase = SENT
     seen: bool = False
+    listens: tuple[str, int, int] | None = None  # its address, first port and count of ports
 
 
 class Attempt(Struct, gc=False):
@@ -63,9 +66,12 @@ class Attempt(Struct, gc=False):
     cause: Cause | None = None
     detail: str | None = None
     culprit: str | None = None
+    failure: Failure | None = None
     # The node whose devices it waits for, and until when.
     pause: tuple[str, int] | None = None
     warned: bool = False
+    # Whether a replica that was warned exited with an error.
+    unclean: bool = False
     stopped_at: int | None = None
     blame_until: int | None = None
     end: int | None = None
@@ -75,6 +81,23 @@ class Claim(Struct, frozen=True, gc=False):
     nodes: list[str]
     victims: list[str]
     amounts: Amounts
+
+
+class Tally(Struct, gc=False):
+    """How far an array has come."""
+
+    size: int
+    submitted: int = 0  # of the indexes in its spec, not counting reruns
+    again: list[int] = []  # indexes to rerun, the next one last
+    live: int = 0
+    unstarted: int = 0
+    succeeded: int = 0
+    failed: list[int] = []
+    cancelled: int = 0
+
+    @property
+    def unsubmitted(self) -> int:
+        return self.size - self.submitted + len(self.again)
 
 
 class Job(Struct, gc=False):
@@ -93,6 +116,24 @@ class Job(Struct, gc=False):
     ended: int | None = None
     spares: list[str] = []
     failed_on: list[str] = []
+    # It would be queued, but that it is kept back.
+    gated: bool = False
+    awaits: list[str] = []
+    in_turn: bool = True
+    membership: Membership | None = None
+    tally: Tally | None = None
+
+    @property
+    def is_kept_back(self) -> bool:
+        return self.spec.held or bool(self.awaits) or not self.in_turn or self.tally is not None
+
+    @property
+    def room_for_members(self) -> int:
+        tally, array = self.tally, self.spec.array
+        if not (tally and array) or self.outcome or self.spec.held or self.awaits:
+            return 0
+        most = (array.max_running or tally.size) - tally.live
+        return max(0, min(tally.unsubmitted, most, MEMBERS_AHEAD - tally.unstarted))
 
     @property
     def recovering(self) -> bool:
@@ -194,6 +235,11 @@ class Answer(Struct, frozen=True, gc=False, array_like=True):
     time: int
     job: str | None
     refusal: str | None
+
+
+class Ending(Struct, frozen=True, gc=False, array_like=True):
+    time: int
+    outcome: Outcome
 
 
 class Gap(Struct, frozen=True, gc=False):

@@ -4,14 +4,10 @@ from gangline.core.health.faults import judge_again
 from gangline.core.health.repairs import release, reset_by_hand
 from gangline.core.health.service import set_service
 from gangline.core.health.silence import confirm_outage
-from gangline.core.jobs.lifecycle import end_job
-from gangline.core.sharing.tree import admit
+from gangline.core.jobs import orders
 from gangline.core.turn import Turn
 from gangline.model import events as e
-from gangline.model import limits
 from gangline.model import requests as r
-from gangline.model.jobs import Cause, Outcome, job_id
-from gangline.model.validation import spec_problems
 
 
 def answer(turn: Turn, request: r.JobRequest | r.AdminRequest) -> None:
@@ -21,9 +17,9 @@ def answer(turn: Turn, request: r.JobRequest | r.AdminRequest) -> None:
     job = refusal = None
     match request:
         case r.SubmitJob():
-            job, refusal = _submit(turn, request)
-        case r.CancelJob():
-            job, refusal = request.job, _cancel(turn, request)
+            job, refusal = orders.submit(turn, request)
+        case r.CancelJob() | r.UpdateJob() | r.RequeueJob():
+            job, refusal = request.job, orders.carry_out(turn, request)
         case r.SetService() | r.ResetDevice() | r.Release() if request.node not in turn.state.nodes:
             refusal = f"no node is named {request.node}"
         case r.SetService():
@@ -47,27 +43,3 @@ def answer(turn: Turn, request: r.JobRequest | r.AdminRequest) -> None:
                 turn.nodes[name] = None
             turn.reordered = True
     turn.emit(e.RequestAnswered(request.request, job, refusal))
-
-
-def _submit(turn: Turn, request: r.SubmitJob) -> tuple[str, str | None]:
-    pool, spec = turn.state.pool, request.spec
-    job = job_id(pool.number, pool.submissions + 1)
-    problems = [str(problem) for problem in spec_problems(spec)]
-    if not problems:
-        spec, problems = admit(pool.policy, spec)
-    if problems:
-        reason = "; ".join(problems)[: 4 * limits.TEXT_LENGTH]
-        turn.emit(e.JobRejected(job, request.user, spec.name[: limits.NAME_LENGTH], reason))
-        return job, reason
-    turn.emit(e.JobSubmitted(job, request.user, spec))
-    turn.jobs[job] = None
-    return job, None
-
-
-def _cancel(turn: Turn, request: r.CancelJob) -> str | None:
-    job = turn.state.jobs.get(request.job)
-    if job is None:
-        return f"job {request.job} has ended or never existed"
-    if job.outcome is None:
-        end_job(turn, job, Outcome.CANCELLED, Cause.CANCELLED, f"cancelled by {request.user}")
-    return None

@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from gangline.core.conditions import node_condition, repair_text, waits_for_a_person
 from gangline.core.explain import why_waiting
+from gangline.core.jobs import dependencies, scaling
+from gangline.core.jobs.arrays import members_of_array
 from gangline.core.records import ABANDONED, Fault, Job, Node
 from gangline.core.sharing.waiting import Line
 from gangline.core.state import State
@@ -27,6 +29,15 @@ class AttemptRow(Struct, gc=False):
     detail: str | None
 
 
+class ArrayRow(Struct, gc=False):
+    size: int
+    pending: int
+    running: int
+    succeeded: int
+    failed: int
+    cancelled: int
+
+
 class JobRow(Struct, gc=False):
     id: str
     name: str
@@ -42,6 +53,12 @@ class JobRow(Struct, gc=False):
     submitted: float
     ended: float | None
     attempts: list[AttemptRow]
+    project: str = ""
+    held: bool = False
+    array: ArrayRow | None = None
+    # For a member: its array's id, and its index in that.
+    member_of: str | None = None
+    index: int | None = None
 
 
 class ReplicaRow(Struct, gc=False):
@@ -115,6 +132,8 @@ def job_rows(state: State) -> Callable[[Job], JobRow]:
         spec, reason = job.spec, job.reason
         if job.queued:
             reason = why(state.waiting.line_of[job.id])
+        elif job.gated:
+            reason = _why_kept_back(state, job, row)
         elif job.not_before is not None:
             delay = format_duration(job.not_before - (job.attempts[-1].end or 0))
             reason = f"{job.attempts[-1].detail}; backing off for {delay}"
@@ -123,10 +142,11 @@ def job_rows(state: State) -> Callable[[Job], JobRow]:
             reason = attempt.detail
             if attempt.pause and attempt.end is None:
                 reason = f"paused until its devices on {attempt.pause[0]} are fit: {reason}"
+        array = _array_row(state, job)
         return JobRow(
             job.id,
             spec.name,
-            job_state(job),
+            "running" if array and array.running and not job.outcome else job_state(job),
             reason,
             job.user,
             spec.queue,
@@ -138,9 +158,43 @@ def job_rows(state: State) -> Callable[[Job], JobRow]:
             job.submitted / 1000,
             _seconds(job.ended),
             [_attempt_row(job, number) for number in range(len(job.attempts))],
+            spec.project,
+            spec.held,
+            array,
+            job.membership.array if job.membership else None,
+            job.membership.index if job.membership else None,
         )
 
     return row
+
+
+def _why_kept_back(state: State, job: Job, row: Callable[[Job], JobRow]) -> str | None:
+    if job.spec.held:
+        return f"held; run `gangline unhold {job.id}`"
+    if job.awaits:
+        return dependencies.waiting_text(state, job)
+    if not job.tally:
+        return scaling.waiting_text(state, job)
+    first = state.jobs[next(iter(state.relations.members[job.id]))]
+    return None if _running_members(state, job) else row(first).reason
+
+
+def _running_members(state: State, job: Job) -> int:
+    return sum(member.open_attempt is not None for member in members_of_array(state, job))
+
+
+def _array_row(state: State, job: Job) -> ArrayRow | None:
+    if (tally := job.tally) is None:
+        return None
+    dropped, running = tally.unsubmitted if job.outcome else 0, _running_members(state, job)
+    return ArrayRow(
+        tally.size,
+        tally.live - running + tally.unsubmitted - dropped,
+        running,
+        tally.succeeded,
+        len(tally.failed),
+        tally.cancelled + dropped,
+    )
 
 
 def _attempt_row(job: Job, number: int) -> AttemptRow:

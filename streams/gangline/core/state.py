@@ -5,10 +5,12 @@ from collections import OrderedDict
 from msgspec import Struct
 
 from gangline.core.jobs.gang import Gang
+from gangline.core.jobs.relations import Relations
 from gangline.core.placement.index import Capacity, RoomIndex
 from gangline.core.placement.packer import Packer
+from gangline.core.placement.ports import Ports
 from gangline.core.placement.supply import Supply
-from gangline.core.records import ABANDONED, Answer, Job, Node, Pool
+from gangline.core.records import ABANDONED, Answer, Ending, Job, Node, Pool
 from gangline.core.sharing.tree import QueueTree
 from gangline.core.sharing.usage import Usage, amounts_held
 from gangline.core.sharing.waiting import Waiting
@@ -24,6 +26,7 @@ class Changes:
         self.jobs: dict[str, Job] = {}
         self.nodes: set[str] = set()
         self.answers: set[str] = set()
+        self.endings: set[str] = set()
         self.tokens: set[str] = set()
 
 
@@ -33,6 +36,7 @@ class Tables(Struct):
     jobs: dict[str, Job] = {}
     nodes: dict[str, Node] = {}
     answers: dict[str, Answer] = {}
+    endings: dict[str, Ending] = {}
     tokens: dict[str, Grant] = {}
 
 
@@ -42,10 +46,11 @@ class State:
         self.pool = pool
         self.jobs, self.nodes, self.tokens = tables.jobs, tables.nodes, tables.tokens
         self.answers = OrderedDict(sorted(tables.answers.items(), key=lambda item: item[1].time))
+        self.endings = OrderedDict(sorted(tables.endings.items(), key=lambda item: item[1].time))
         self.changes: Changes | None = None
 
         self.gangs = {job: Gang() for job in self.jobs}
-        self.usage = Usage(pool)
+        self.usage, self.relations, self.ports = Usage(pool), Relations(), Ports()
         self.timers = Timers(pool, self.jobs, self.gangs, self.nodes)
         self.by_presence: dict[Presence, set[str]] = {presence: set() for presence in Presence}
         # Nodes and jobs that need something seen to, so that nothing has to look through all.
@@ -57,13 +62,17 @@ class State:
         self.claiming: set[str] = set()
         self.shrunken: set[str] = set()
         self.with_spares: set[str] = set()
+        self.expanding: set[str] = set()
+        self.out_of_turn: set[str] = set()
         for node in self.nodes.values():
             self.index_node(node)
             self.by_presence[node.presence].add(node.name)
             for replica in node.replicas.values():
+                self.ports.count(replica, 1)
                 if replica.phase is not ABANDONED:
                     self.gangs[replica.job].add(replica)
-        for job in self.jobs.values():
+        for job in sorted(self.jobs.values(), key=lambda job: job.serial):
+            self.relations.add(job)
             self.timers.stale_jobs.add(job.id)
             self.index_job(job)
             if replicas := self.gangs[job.id].ranks.values():
@@ -86,6 +95,11 @@ class State:
         _mark(self.claiming, job.id, job.claim)
         _mark(self.shrunken, job.id, placed and job.attempts[-1].size < job.spec.replicas)
         _mark(self.with_spares, job.id, placed and job.spec.spares)
+        if job.tally:
+            _mark(self.expanding, job.id, job.room_for_members)
+        elif job.spec.scaling:
+            ready = not (job.outcome or job.spec.held or job.awaits)
+            _mark(self.out_of_turn, job.id, ready and not job.in_turn)
 
     def index_for_policy(self) -> None:
         self.capacity = Capacity(self.nodes, self.pool.policy)

@@ -12,7 +12,11 @@ from gangline.core.health.reports import absorb_report
 from gangline.core.health.risk import isolate
 from gangline.core.health.service import pass_drain_deadline
 from gangline.core.health.silence import judge_silences, note_gap
+from gangline.core.jobs.arrays import submit_members
+from gangline.core.jobs.dependencies import heed_ending
 from gangline.core.jobs.lifecycle import settle
+from gangline.core.jobs.scaling import call_turns
+from gangline.core.records import Job
 from gangline.core.requests import answer
 from gangline.core.schedule import schedule
 from gangline.core.state import State
@@ -58,7 +62,10 @@ def step(state: State, now: int, inputs: Iterable[Input]) -> list[Event]:
     if turn.nodes or state.held_back:
         tend_nodes(turn)
     _settle_jobs(turn)
+    _let_in(turn)
     schedule(turn)
+    while _let_in(turn):
+        schedule(turn)
     if not turn.events:
         pool.step, pool.time = number, before
     return turn.events
@@ -78,3 +85,22 @@ def _settle_jobs(turn: Turn) -> None:
         isolate(turn, node, "jobs that failed there succeeded elsewhere")
         for job_id in [each for each in turn.jobs if each in jobs]:
             settle(turn, jobs[job_id])
+    while turn.ended:
+        _pass_on_ending(turn, turn.ended.pop())
+
+
+def _pass_on_ending(turn: Turn, ended: Job) -> None:
+    assert ended.outcome
+    jobs = turn.state.jobs
+    for job in [jobs[each] for each in turn.state.relations.dependents.get(ended.id, ())]:
+        heed_ending(turn, job, ended.id, ended.outcome)
+        settle(turn, job)
+    if ended.membership and (array := jobs.get(ended.membership.array)):
+        settle(turn, array)
+
+
+def _let_in(turn: Turn) -> bool:
+    """Queue the jobs that only waited for others of their kind to start. Say if there were any."""
+    state = turn.state
+    members = bool(state.expanding) and submit_members(turn)
+    return (bool(state.out_of_turn and turn.events) and call_turns(turn)) or members

@@ -18,11 +18,23 @@ def survivors_deadline(job: Job, gang: Gang) -> int | None:
 
 def replacement_deadline(job: Job, gang: Gang, pool: Pool) -> int | None:
     """When survivors stop waiting for a replacement, and the whole gang moves."""
-    waits = job.queued and gang.wanted
+    waits = (job.queued or job.gated) and gang.wanted
     return (job.attempts[-1].end or 0) + pool.policy.replace_timeout_ms + 1 if waits else None
 
 
+def final_deadline(job: Job) -> int | None:
+    span = job.spec.deadline_ms
+    return job.attempts[0].start + span if span and job.attempts and not job.outcome else None
+
+
 def job_deadline(job: Job, gang: Gang, pool: Pool) -> int | None:
+    soonest = _attempt_deadline(job, gang, pool)
+    if job.spec.deadline_ms is None or (final := final_deadline(job)) is None:
+        return soonest
+    return final if soonest is None else min(final, soonest)
+
+
+def _attempt_deadline(job: Job, gang: Gang, pool: Pool) -> int | None:
     attempt = job.open_attempt
     if attempt is None:
         times = [
@@ -35,7 +47,7 @@ def job_deadline(job: Job, gang: Gang, pool: Pool) -> int | None:
         if gang.stopping:
             return None
         return attempt.pause[1] if attempt.pause else attempt.blame_until
-    limit = job.spec.time_limit_ms
+    limit = job.spec.time_limit_ms and job.spec.time_limit_ms - job.spec.lead_ms
     if gang.count[STARTING]:
         timeout = pool.policy.start_timeout_ms
         limit = timeout if limit is None else min(limit, timeout)

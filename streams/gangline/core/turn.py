@@ -1,14 +1,24 @@
 """The working memory of one step. Nothing in it outlives the step."""
 
 from gangline.core.evolve import evolve
-from gangline.core.records import Node
+from gangline.core.records import Job, Node
 from gangline.core.state import State
 from gangline.model.events import Event
 from gangline.model.nodes import NodeReport
 
 
 class Turn:
-    __slots__ = ("events", "guilty", "jobs", "nodes", "now", "reordered", "silences", "state")
+    __slots__ = (
+        "ended",
+        "events",
+        "guilty",
+        "jobs",
+        "nodes",
+        "now",
+        "reordered",
+        "silences",
+        "state",
+    )
 
     def __init__(self, state: State) -> None:
         self.state = state
@@ -21,6 +31,8 @@ class Turn:
         # The latest report of each node whose presence is in question.
         self.silences: dict[str, NodeReport] = {}
         self.guilty: list[Node] = []
+        # Jobs that ended, and whose arrays and dependents have yet to hear of it.
+        self.ended: list[Job] = []
         self.reordered = False
 
     def emit(self, event: Event) -> None:

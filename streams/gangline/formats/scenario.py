@@ -136,6 +136,7 @@ class _Events:
     def __init__(self, nodes: list[w.SimNode], jobs: list[w.SimJob]) -> None:
         self._nodes = {node.name: node for node in nodes}
         self._sizes = {job.spec.name: job.spec.replicas for job in sorted(jobs, key=_size)}
+        self._arrays = {job.spec.name for job in jobs if job.spec.array}
         self._kinds: dict[str, Callable[[int, f.Fields], w.Happening]] = {
             "fault": lambda at, fields: self._fault(at, fields, clear=False),
             "clear": lambda at, fields: self._fault(at, fields, clear=True),
@@ -148,6 +149,10 @@ class _Events:
             "resize": self._resize,
             "crash": self._crash,
             "cancel": lambda at, fields: w.Cancel(at, self._job(fields)),
+            "update": self._update,
+            "hold": lambda at, fields: w.Update(at, self._job(fields), held=True),
+            "unhold": lambda at, fields: w.Update(at, self._job(fields), held=False),
+            "requeue": lambda at, fields: w.Requeue(at, self._job(fields)),
             "confirm_outage": lambda at, fields: w.Confirmation(at),
             "policy": lambda at, fields: w.PolicyChange(at, take_policy(fields)),
         }
@@ -173,7 +178,7 @@ class _Events:
 
     def _job(self, fields: f.Fields) -> str:
         name = fields.need("job", f.word, "")
-        if name and name not in self._sizes:
+        if name and name not in self._sizes and name.rpartition("_")[0] not in self._arrays:
             fields.complain("job", f"no job is named {name}")
         return name
 
@@ -217,6 +222,15 @@ class _Events:
         if node.name in self._nodes:
             self._nodes[node.name] = node
         return w.Join(at, node)
+
+    def _update(self, at: int, fields: f.Fields) -> w.Update:
+        return w.Update(
+            at,
+            self._job(fields),
+            fields.take("time_limit", duration, None),
+            fields.take("priority", f.within(parse_whole, -limits.PRIORITY, limits.PRIORITY), None),
+            fields.take("queue", f.word, None),
+        )
 
     def _crash(self, at: int, fields: f.Fields) -> w.Crash:
         job = self._job(fields)

@@ -21,11 +21,42 @@ class NodeEvent(Variant, frozen=True):
     node: Annotated[str, "The node's name."]
 
 
+class Membership(Value, frozen=True):
+    """A job's place in an array."""
+
+    array: Annotated[str, "The array's id."]
+    index: Annotated[int, "The member's GANGLINE_INDEX."]
+
+
 class JobSubmitted(JobEvent, frozen=True):
-    """A job joined its queue."""
+    """A job was accepted. It joins its queue unless it is held, waits for others or is an array."""
 
     user: Annotated[str, "Who submitted it."]
     spec: Annotated[JobSpec, "What it asks for."]
+    membership: Annotated[Membership | None, "If an array submitted it."] = None
+
+
+class JobUpdated(JobEvent, frozen=True):
+    """These parts of its spec are now so."""
+
+    time_limit_ms: Annotated[int | None, "Its time limit."]
+    priority: Annotated[int, "Its priority."]
+    queue: Annotated[str, "Its queue."]
+    held: Annotated[bool, "Whether it is kept from starting."]
+
+
+class DependencyMet(JobEvent, frozen=True):
+    """A job that it waited for has ended as it should."""
+
+    awaited: Annotated[str, "That job's id."]
+
+
+class TurnCame(JobEvent, frozen=True):
+    """Its scaling rule lets it join its queue."""
+
+
+class FailuresRequeued(JobEvent, frozen=True):
+    """An array is to submit its failed members again."""
 
 
 class JobRejected(JobEvent, frozen=True):
@@ -56,6 +87,7 @@ class GangPlaced(JobEvent, frozen=True):
 
     port: Annotated[int, "The port for rank 0."]
     allotments: Annotated[list[Allotment], "Where the new replicas go."]
+    ports: Annotated[int, "How many ports it has, from `port` on."] = 2
 
 
 class NodesClaimed(JobEvent, frozen=True):
@@ -72,6 +104,14 @@ class GangPublished(JobEvent, frozen=True):
     offset: Annotated[int, "Offset of the first chunk."]
 
 
+class Failure(Value, frozen=True):
+    """A replica's own exit with an error."""
+
+    rank: Annotated[int, "Its rank."]
+    exit_code: Annotated[int, "Its status."]
+    at: Annotated[int, "When, by its node's clock; 0 if that is unknown."]
+
+
 class AttemptBlamed(JobEvent, frozen=True):
     """The attempt cannot go on. `error` is provisional, and a later event may replace it."""
 
@@ -80,6 +120,7 @@ class AttemptBlamed(JobEvent, frozen=True):
     culprit: Annotated[str | None, "For an error, the node of the replica that failed first."] = (
         None
     )
+    failure: Annotated[Failure | None, "And how that one exited, if it did."] = None
 
 
 class AttemptPaused(JobEvent, frozen=True):
@@ -361,6 +402,10 @@ class CommandsIssued(Variant, frozen=True):
 
 Event = (
     JobSubmitted
+    | JobUpdated
+    | DependencyMet
+    | TurnCame
+    | FailuresRequeued
     | JobRejected
     | GangPlaced
     | NodesClaimed

@@ -187,6 +187,9 @@ class JobSpec(Value, frozen=True):
     warning_ms: Annotated[
         int, "`checkpoint_signal` comes this long before a time limit, preemption or drain."
     ] = 0
+    fault_grace_ms: Annotated[
+        int | None, "In place of `grace_ms` after a fault or a lost node; null for the same."
+    ] = None
     on_time_limit: Annotated[OnTimeLimit, "What follows a time limit."] = OnTimeLimit.AUTO
     deadline_ms: Annotated[int | None, "It fails this long after its first start."] = None
     max_restarts: Annotated[int | None, "Restarts allowed for any cause; null for any number."] = (
@@ -203,6 +206,28 @@ class JobSpec(Value, frozen=True):
     held: Annotated[bool, "It does not start until it is let go."] = False
     project: Annotated[str, "For accounts."] = ""
     reservation: Annotated[str | None, "The reservation to run in, while that lasts."] = None
+
+    def ranks_of(self, name: str) -> range:
+        first = 0
+        for role in self.roles:
+            if role.name == name:
+                return range(first, first + role.replicas)
+            first += role.replicas
+        return range(0)
+
+    def role_of(self, rank: int) -> Role:
+        return next(role for role in self.roles if rank in self.ranks_of(role.name))
+
+    @property
+    def lead_ms(self) -> int:
+        """`warning_ms`, unless a queue's time limit leaves no room for that."""
+        limit = self.time_limit_ms
+        return self.warning_ms if limit is None or self.warning_ms < limit else limit // 2
+
+    @property
+    def stop_ms(self) -> int:
+        """The longest that it takes to make way."""
+        return self.lead_ms + self.grace_ms
 
     @property
     def replicas(self) -> int:

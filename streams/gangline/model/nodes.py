@@ -83,7 +83,7 @@ class ReplicaStatus(Value, frozen=True):
     devices: Annotated[_Devices, "The devices that it was given."] = []
     exit_code: Annotated[int, "Once exited: its status, or 128 plus the signal."] = 0
     message: Annotated[Text, "Why it could not start, was killed or was aborted."] = ""
-    ended_at: Annotated[Count, "When it exited, by the node's clock; 0 if that is unknown."] = 0
+    ended_at: Annotated[Count, "When it exited, by the node's clock; 0 if unknown or told to."] = 0
 
     @property
     def ended(self) -> bool:

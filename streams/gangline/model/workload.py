@@ -139,6 +139,20 @@ class Cancel(Struct, frozen=True):
     job: str
 
 
+class Update(Struct, frozen=True):
+    at_ms: int
+    job: str
+    time_limit_ms: int | None = None
+    priority: int | None = None
+    queue: str | None = None
+    held: bool | None = None
+
+
+class Requeue(Struct, frozen=True):
+    at_ms: int
+    job: str
+
+
 class PolicyChange(Struct, frozen=True):
     at_ms: int
     policy: Policy
@@ -151,7 +165,8 @@ class Confirmation(Struct, frozen=True):
 
 
 NodeHappening = Fault | Reset | Release | Outage | ServiceChange
-Happening = NodeHappening | Join | Crash | Cancel | PolicyChange | Confirmation
+JobHappening = Crash | Cancel | Update | Requeue
+Happening = NodeHappening | JobHappening | Join | PolicyChange | Confirmation
 
 
 class FailureModel(Struct, frozen=True):

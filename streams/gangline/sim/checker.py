@@ -8,8 +8,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from gangline.model import events as e
-from gangline.model.jobs import Cause, JobSpec, Outcome, launch_id
+from gangline.model.jobs import After, Cause, JobSpec, Outcome, launch_id
 from gangline.model.levels import BLOCKS, Level
 from gangline.model.policy import Order, Policy
 from gangline.model.requests import Service
@@ -26,6 +28,7 @@ class Violation(NamedTuple):
 class _Job:
     spec: JobSpec
     user: str
+    array: str | None = None
     attempts: int = 0
     errors: int = 0
     placed: bool = False
@@ -36,6 +39,9 @@ class _Job:
     alive: set[int] = field(default_factory=set)
     done: set[int] = field(default_factory=set)
     stopped: set[int] = field(default_factory=set)
+    members: set[str] = field(default_factory=set)
+    awaits: list[After] = field(default_factory=list)
+    outcome: Outcome | None = None
 
 
 class Checker:
@@ -47,6 +53,7 @@ class Checker:
         self._used: dict[tuple[str, str | None], Counter[str]] = defaultdict(Counter)
         self._time, self._policy, self._outage = 0, Policy(), False
         self._links_failed = False
+        self._waiting_for: dict[str, list[_Job]] = defaultdict(list)
         self._rules: dict[type, Callable[[Any], None]] = {
             rule.__annotations__["event"]: rule
             for name in dir(self)
@@ -64,7 +71,7 @@ class Checker:
 
     def at_rest(self, never_ends: Callable[[str], bool]) -> None:
         """Nothing more will happen, so every job that could finish must have."""
-        waiting = [job for job in self._jobs.values() if not job.placed]
+        waiting = [job for job in self._jobs.values() if not job.placed and _is_free_to_start(job)]
         for job_id, job in self._jobs.items():
             if job.placed and not never_ends(job_id) and not self._outage:
                 self._fail(f"job {job.spec.name} was placed but never finished")
@@ -162,11 +169,30 @@ class Checker:
     def _on_submitted(self, event: e.JobSubmitted) -> None:
         if event.job in self._jobs:
             self._fail(f"two jobs have the id {event.job}")
-        self._jobs[event.job] = _Job(event.spec, event.user)
+        job = self._jobs[event.job] = _Job(event.spec, event.user)
+        for after in event.spec.after:
+            if after.outcome is None:
+                self._waiting_for[after.job].append(job)
+            if after.outcome is None or not after.when.is_met_by(after.outcome):
+                job.awaits.append(after)
+        if event.membership:
+            job.array, array = event.membership.array, self._jobs[event.membership.array]
+            array.members.add(event.job)
+            most = array.spec.array and array.spec.array.max_running
+            if array.awaits or (most and len(array.members) > most):
+                self._fail(f"array {array.spec.name} submitted a member too soon")
+
+    def _on_updated(self, event: e.JobUpdated) -> None:
+        job = self._jobs[event.job]
+        if job.alive and event.queue != job.spec.queue:
+            self._fail(f"job {job.spec.name} changed its queue while it ran")
+        job.spec = replace(job.spec, priority=event.priority, queue=event.queue, held=event.held)
 
     def _on_placed(self, event: e.GangPlaced) -> None:
         job = self._jobs[event.job]
         name, survivors = job.spec.name, job.alive | job.done
+        if job.spec.held or job.awaits or job.spec.array:
+            self._fail(f"job {name} was placed, though it was to be kept back")
         if job.placed:
             self._fail(f"job {name} was placed while its last attempt was open")
         if job.alive & job.stopped:
@@ -275,9 +301,25 @@ class Checker:
 
     def _on_ending(self, event: e.JobEnding) -> None:
         job = self._jobs[event.job]
-        if event.outcome is Outcome.SUCCEEDED and not 0 < job.size == len(job.done):
-            self._fail(f"job {job.spec.name} succeeded though not every replica did")
+        job.outcome, spec = event.outcome, job.spec
+        needed = {rank for rank in spec.ranks_of(spec.succeeds_with or "") if rank < job.size}
+        finished = needed <= job.done if needed else 0 < job.size == len(job.done)
+        if event.outcome is Outcome.SUCCEEDED and not (finished or spec.array):
+            self._fail(f"job {spec.name} succeeded though not every replica did")
 
     def _on_ended(self, event: e.JobEnded) -> None:
-        if (job := self._jobs.pop(event.job)).alive:
-            self._fail(f"job {job.spec.name} ended with replicas alive")
+        job = self._jobs.pop(event.job)
+        if job.alive or job.members:
+            self._fail(f"job {job.spec.name} ended with replicas or members alive")
+        if job.array:
+            self._jobs[job.array].members.remove(event.job)
+        for other in self._waiting_for.pop(event.job, ()):
+            other.awaits = [
+                after
+                for after in other.awaits
+                if after.job != event.job or not (job.outcome and after.when.is_met_by(job.outcome))
+            ]
+
+
+def _is_free_to_start(job: _Job) -> bool:
+    return not (job.spec.held or job.awaits or job.spec.array or job.spec.scaling)

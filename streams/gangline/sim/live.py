@@ -7,6 +7,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable
 from heapq import heappush, heapreplace
+from typing import Any, get_args
 
 from msgspec.structs import replace
 
@@ -21,7 +22,7 @@ from gangline.model.faults import FaultEvent
 from gangline.model.journal import JournalRecord
 from gangline.model.nodes import Heartbeat
 from gangline.model.programs import Program
-from gangline.model.requests import CancelJob, SetService, SubmitJob
+from gangline.model.requests import JobRequest, SetService, SubmitJob
 from gangline.sim.checker import Checker
 from gangline.sim.machine import HEARTBEAT_MS, SIMULATED_LABEL, Machine
 from gangline.sim.outcome import Outcome
@@ -58,7 +59,7 @@ class LiveRun:
         async for record in bus.read(self._journal, 0):
             await self._fold(record)
         self._refuse_real_devices()
-        kinds = (Heartbeat, FaultEvent, SubmitJob, CancelJob, SetService)
+        kinds: tuple[Any, ...] = (Heartbeat, FaultEvent, *get_args(JobRequest), SetService)
         await bus.publish_schemas(self._producer, *kinds)
         async with bus.consumer() as consumer:
             numbers = range(bus.layout.node_partitions)
@@ -163,7 +164,7 @@ class LiveRun:
         for request in requests:
             if isinstance(request, SubmitJob):
                 request = self._runnable_anywhere(request)
-            topic = Topic.JOBS if isinstance(request, SubmitJob | CancelJob) else Topic.ADMIN
+            topic = Topic.JOBS if isinstance(request, JobRequest) else Topic.ADMIN
             await self._send(topic, encode(request), self._pool)
 
     def _runnable_anywhere(self, request: SubmitJob) -> SubmitJob:

@@ -190,7 +190,9 @@ class Machine:
             elif process := self._processes.get(launch):
                 if held.warn_ms and not process.ending:
                     process.run.progress.save(self._site.agenda.now)
-                process.run.stop(process, TERMINATED if held.stop_grace_ms else KILLED)
+                code = TERMINATED if held.stop_grace_ms else KILLED
+                heeded = held.warn_ms and process.run.job.spec.warning_ms
+                process.run.stop(process, 0 if heeded else code)
             else:
                 held.skip_if_unstarted()
 

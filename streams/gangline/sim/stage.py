@@ -8,6 +8,7 @@ from gangline.model import events as e
 from gangline.model import requests as r
 from gangline.model import workload as w
 from gangline.model.commands import Start
+from gangline.model.jobs import After, JobSpec, Outcome
 from gangline.model.units import MINUTE
 from gangline.sim.agenda import AFTERMATH, MACHINES, REPORTS, Agenda
 from gangline.sim.machine import Machine, Site
@@ -41,6 +42,7 @@ class Stage:
         self._impatient: dict[str, Run] = {}
         self._asked: dict[str, Run] = {}  # by request id
         self._latest: dict[str, Run] = {}  # of the active jobs, by name
+        self._outcomes: dict[str, tuple[str, Outcome]] = {}  # by name, with the job's id
         self.ended: dict[str, Run] = {}  # in the latest step
 
     def load(self, workload: w.Workload) -> None:
@@ -56,10 +58,22 @@ class Stage:
     def submit(self, job: w.SimJob) -> Run:
         job, request = self._costs.fill_in(job), self.site.fresh_id()
         run = self._asked[request] = Run(self.agenda, job)
-        self.requests.append(r.SubmitJob(request, job.user, job.spec))
+        self.requests.append(r.SubmitJob(request, job.user, self._with_outcomes(job.spec)))
         if job.cancelled_at_ms is not None:
             self.agenda.add(job.cancelled_at_ms, AFTERMATH, self.cancel, run)
         return run
+
+    def _with_outcomes(self, spec: JobSpec) -> JobSpec:
+        """As the API does, since the core forgets jobs that have ended."""
+        if not spec.after:
+            return spec
+        active = self._latest.keys() | {run.job.spec.name for run in self._asked.values()}
+        after = list(spec.after)
+        for place, each in enumerate(after):
+            if each.job in self._outcomes and each.job not in active:
+                job_id, outcome = self._outcomes[each.job]
+                after[place] = After(job_id, each.when, outcome)
+        return replace(spec, after=after)
 
     def cancel(self, run: Run) -> None:
         if run.id is None:
@@ -93,8 +107,15 @@ class Stage:
                 self.site.tables = event.policy.faults
             elif type(event) is e.GangPlaced:
                 self._impatient.pop(event.job, None)
-            elif type(event) is e.JobEnded and (run := self.runs.pop(event.job, None)):
-                self._end(event.job, run)
+            elif type(event) is e.JobSubmitted and event.membership:
+                if (array := self.runs.get(event.membership.array)) and array.id:
+                    run = Run(self.agenda, replace(array.job, spec=event.spec))
+                    self.runs[event.job] = self._latest[event.spec.name] = run
+                    run.id = event.job
+            elif type(event) is e.JobEnding and (known := self.runs.get(event.job)):
+                self._outcomes[known.job.spec.name] = (event.job, event.outcome)
+            elif type(event) is e.JobEnded and event.job in self.runs:
+                self._end(event.job, self.runs.pop(event.job))
         while self._impatient:
             self.cancel(self._impatient.popitem()[1])
 
@@ -102,6 +123,7 @@ class Stage:
         if answer.job and (run := self._asked.pop(answer.request, None)):
             run.id = answer.job
             if answer.refusal:
+                self._outcomes[run.job.spec.name] = (answer.job, Outcome.REJECTED)
                 self._end(answer.job, run)
                 return
             self.runs[answer.job] = self._latest[run.job.spec.name] = run
@@ -109,7 +131,11 @@ class Stage:
                 self.cancel(run)
             elif run.job.impatient:
                 self._impatient[answer.job] = run
-        elif answer.refusal and not answer.job and answer.request.startswith(self.site.tag):
+        elif (
+            answer.refusal
+            and answer.request.startswith(self.site.tag)
+            and (not answer.job or answer.job in self.runs)
+        ):
             self._note(f"a request was refused: {answer.refusal}")
 
     def _end(self, job_id: str, run: Run) -> None:
@@ -147,10 +173,15 @@ class Stage:
                 ask(r.ApplyPolicy(request, OPERATOR, what.policy))
             case w.Confirmation():
                 ask(r.ConfirmOutage(request, OPERATOR))
-            case w.Crash() | w.Cancel() if what.job not in self._latest:
+            case w.Crash() | w.Cancel() | w.Update() | w.Requeue() if what.job not in self._latest:
                 self._note(f"no job named {what.job} was active")
             case w.Cancel():
                 self.cancel(self._latest[what.job])
+            case w.Update():
+                changes = (what.time_limit_ms, what.priority, what.queue, what.held)
+                ask(r.UpdateJob(request, OPERATOR, self._latest[what.job].id or "", *changes))
+            case w.Requeue():
+                ask(r.RequeueJob(request, OPERATOR, self._latest[what.job].id or ""))
             case w.Crash():
                 if not self._latest[what.job].crash(what.replica, what.exit_code):
                     self._note(
@@ -184,4 +215,4 @@ class Stage:
 def _stage_of(happening: w.Happening) -> int:
     if isinstance(happening, w.Fault | w.Outage | w.Join):
         return MACHINES
-    return AFTERMATH if isinstance(happening, w.Crash | w.Cancel | w.Reset | w.Release) else REPORTS
+    return AFTERMATH if isinstance(happening, w.JobHappening | w.Reset | w.Release) else REPORTS

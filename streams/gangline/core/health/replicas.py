@@ -1,18 +1,20 @@
 """Compare what a node holds with what it should."""
 
-from gangline.core.jobs.lifecycle import describe, interrupt
+from gangline.core.health.blame import note_success
+from gangline.core.jobs.lifecycle import describe, end_job, interrupt
 from gangline.core.records import (
     ABANDONED,
     DONE,
     ENDED,
     RUNNING,
     STOPPING,
+    Job,
     Node,
     Replica,
 )
 from gangline.core.turn import Turn
 from gangline.model import events as e
-from gangline.model.jobs import Cause
+from gangline.model.jobs import Cause, Outcome
 from gangline.model.nodes import Heartbeat, ReplicaState, ReplicaStatus
 
 
@@ -62,11 +64,38 @@ def _end(turn: Turn, replica: Replica, status: ReplicaStatus) -> None:
     if phase is ABANDONED:
         return
     turn.jobs[replica.job] = None
-    if phase is STOPPING or exit_code == 0:
-        return
+    job = turn.state.jobs[replica.job]
     if exit_code is None:
-        detail = f"{describe(replica)} {status.message or 'was aborted'}"
-        interrupt(turn, replica, Cause.NODE_LOST, detail)
-    else:
-        detail = f"{describe(replica)} exited with code {exit_code}"
-        interrupt(turn, replica, Cause.ERROR, detail + (status.message and f": {status.message}"))
+        if phase is not STOPPING:
+            detail = f"{describe(replica)} {status.message or 'was aborted'}"
+            interrupt(turn, replica, Cause.NODE_LOST, detail)
+    elif exit_code or (phase is not STOPPING and job.spec.roles[replica.role].keep_running):
+        _fail(turn, job, replica, status, expected=phase is STOPPING)
+    elif job.spec.succeeds_with and phase is not STOPPING:
+        _succeed_if_role_has(turn, job, job.spec.succeeds_with)
+
+
+def _fail(turn: Turn, job: Job, replica: Replica, status: ReplicaStatus, *, expected: bool) -> None:
+    attempt = job.open_attempt
+    # Reports do not arrive in the order of the exits that they tell of.
+    known = attempt.failure if attempt and attempt.cause is Cause.ERROR else None
+    earlier = known is not None and 0 < status.ended_at < known.at
+    if expected and not earlier:
+        return
+    detail = f"{describe(replica)} exited with code {status.exit_code}"
+    detail += status.message and f": {status.message}"
+    failure = e.Failure(replica.rank, status.exit_code, status.ended_at)
+    if earlier:
+        turn.emit(e.AttemptBlamed(job.id, Cause.ERROR, detail, replica.node, failure))
+    if not expected:
+        interrupt(turn, replica, Cause.ERROR, detail, failure)
+
+
+def _succeed_if_role_has(turn: Turn, job: Job, role: str) -> None:
+    gang, ranks = turn.state.gangs[job.id], job.spec.ranks_of(role)
+    ranks = range(ranks.start, min(ranks.stop, job.attempts[-1].size))
+    if job.outcome is not None or gang.count[DONE] < len(ranks):
+        return
+    if all(rank in gang.ranks and gang.ranks[rank].phase is DONE for rank in ranks):
+        turn.guilty += note_success(turn, job)
+        end_job(turn, job, Outcome.SUCCEEDED, Cause.FINISHED, f"its role {role} has finished")

@@ -64,9 +64,8 @@ def grow_back(turn: Turn, supply: Callable[[Job], Supply]) -> int | None:
         shrank = any(each.size > attempt.size for each in job.attempts)
         if job.spec.restart is Restart.REPLICA and not shrank:
             continue
-        plan = _plan_more(
-            state, job, Counter({0: job.spec.replicas - attempt.size}), supply(job), elastic=True
-        )
+        lacking = Counter({len(job.spec.roles) - 1: job.spec.replicas - attempt.size})
+        plan = _plan_more(state, job, lacking, supply(job), elastic=True)
         if plan and not exceeded(
             state, Line(b"", job, Demand([])), amounts_in(plan), promised(state)
         ):
@@ -81,7 +80,7 @@ def grow_back(turn: Turn, supply: Callable[[Job], Supply]) -> int | None:
                     Cause.RESIZED,
                     f"growing to {size} replicas",
                     None,
-                    job.spec.on_warning is not OnWarning.IGNORE,
+                    job.spec.on_warning is not OnWarning.IGNORE or job.spec.warning_ms > 0,
                 )
     return min(wakes, default=None)
 

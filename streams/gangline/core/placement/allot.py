@@ -1,6 +1,5 @@
 """From a plan to the ranks, devices and port of an attempt."""
 
-import zlib
 from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
@@ -8,13 +7,12 @@ from itertools import islice
 from gangline.core.jobs.recovery import former_ranks
 from gangline.core.placement.demand import Need, missing_ranks
 from gangline.core.placement.plan import Plan
-from gangline.core.records import ABANDONED, Job
+from gangline.core.placement.ports import all_listen
+from gangline.core.records import Job
 from gangline.core.state import State
 from gangline.model.events import Allotment, GangPlaced
-from gangline.model.shapes import WHOLE, port_lock
-
-# Below the range from which Linux picks the ports of outgoing connections.
-FIRST_PORT, PORTS = 20_000, 10_000
+from gangline.model.rendezvous import ports_needed
+from gangline.model.shapes import WHOLE
 
 
 def allot(state: State, job: Job, plan: Plan) -> GangPlaced:
@@ -42,7 +40,8 @@ def allot(state: State, job: Job, plan: Plan) -> GangPlaced:
             _, _, devices = take(need, kind, free, count)
         allotments.append(Allotment(name, role, ranks, devices, need.shape, need.share))
     allotments.sort(key=lambda allotment: allotment.ranks[0])
-    return GangPlaced(job.id, _port(state, job, allotments[0].node), allotments)
+    port, ports = _ports(state, job, allotments)
+    return GangPlaced(job.id, port, allotments, ports)
 
 
 def _ranks(
@@ -73,17 +72,24 @@ def _still_free(devices: list[int], need: Need, count: int, free: list[int]) -> 
     return whole and all(device < len(free) and free[device] == WHOLE for device in devices)
 
 
-def _port(state: State, job: Job, node: str) -> int:
-    """One that nothing else on rank 0's node was given. Survivors keep the one they know."""
-    if state.gangs[job.id].ranks:
-        return job.attempts[-1].port
-    taken = {
-        state.jobs[replica.job].attempts[-1].port
-        for replica in state.nodes[node].replicas.values()
-        if replica.rank == 0 and replica.phase is not ABANDONED
-    }
-    locks = state.capacity.free.by_name[node].room.locks
-    draw = zlib.crc32(f"{job.id}/{job.submitted}/{len(job.attempts)}".encode())
-    while (port := FIRST_PORT + draw % PORTS) in taken or (locks and port_lock(port) in locks):
-        draw += 1
-    return port
+def _ports(state: State, job: Job, allotments: list[Allotment]) -> tuple[int, int]:
+    """The first and the count. Survivors keep those that they know, if that can be."""
+    framework, survivors = job.spec.framework, state.gangs[job.id].ranks
+    if all_listen(framework):
+        listeners = allotments
+    else:
+        listeners = [each for each in allotments[:1] if each.ranks[0] == 0]
+    crowds: dict[str, int] = {}
+    locks: set[str] = set()
+    for each in listeners:
+        address = state.nodes[each.node].registration.address
+        crowds[address] = crowds.get(address, 0) + len(each.ranks)
+        locks.update(state.capacity.free.by_name[each.node].room.locks)
+    size = ports_needed(framework, max(crowds.values(), default=0))
+    if survivors:
+        first = job.attempts[-1].port
+        if held := next((each.listens for each in survivors.values() if each.listens), None):
+            return first, max(size, held[2])
+        if state.ports.are_free(range(first, first + size), crowds, locks):
+            return first, size
+    return state.ports.draw(job, size, crowds, locks), size

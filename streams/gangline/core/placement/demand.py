@@ -81,11 +81,11 @@ class Demand(Struct, gc=False, array_like=True):
     present: list[list[str]] = []
 
     def at_least(self, replicas: int) -> "Demand":
-        roles = [
-            [replace(need, least=min(max(need.least, replicas), need.replicas)) for need in options]
-            for options in self.roles
-        ]
-        return replace(self, roles=roles)
+        """Only the last role can have fewer than all."""
+        *whole, last = self.roles
+        rest = replicas - sum(options[0].replicas for options in whole)
+        last = [replace(need, least=min(max(need.least, rest), need.replicas)) for need in last]
+        return replace(self, roles=[*whole, last])
 
     def amounts(self, *, most: bool) -> Amounts:
         """What it takes at the very least, or at the very most."""
@@ -112,7 +112,7 @@ def missing_ranks(job: Job, gang: Gang) -> list[Sequence[int]]:
 
 def demand_of(job: Job, gang: Gang, policy: Policy) -> Demand:
     spec, missing = job.spec, missing_ranks(job, gang)
-    least = None if gang.ranks else spec.min_replicas
+    spare = 0 if gang.ranks or not spec.min_replicas else spec.replicas - spec.min_replicas
     queues = [policy.queues.get(name) for name in lineage(spec.queue)] if policy.queues else []
     selectors = [queue.nodes for queue in queues if queue and queue.nodes]
     alone = sum(role.replicas for role in spec.roles if role.devices or role.npu_cores) <= 1
@@ -120,13 +120,14 @@ def demand_of(job: Job, gang: Gang, policy: Policy) -> Demand:
     roles = []
     for index, role in enumerate(spec.roles):
         count, options = len(missing[index]), []
+        least = count - spare * (index == len(spec.roles) - 1)
         for number in [kept[index]] if index in kept else range(1 + len(role.alternatives)):
             shape = role.shape(number)
             rules = None if shape.rules == NO_RULES else shape.rules
             models = [model.lower() for model in shape.models]
             options += [
                 Need(
-                    *(devices, share, shape.cpu_milli, shape.memory_mib, count, least or count),
+                    *(devices, share, shape.cpu_milli, shape.memory_mib, count, least),
                     *(number, cores, shape.resources, models, rules, selectors),
                     *(
                         spec.queue,

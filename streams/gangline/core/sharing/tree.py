@@ -71,8 +71,14 @@ class QueueTree:
 
 def admit(policy: Policy, spec: JobSpec) -> tuple[JobSpec, list[str]]:
     """The spec with its queue's defaults filled in, and what the queue has against it."""
+    if (kind := spec.priority_class) is not None:
+        if kind not in policy.priority_classes:
+            remedy = "an operator adds it under `priority_classes` in the policy"
+            return spec, [f"priority_class: none is named {kind[: limits.NAME_LENGTH]!r}; {remedy}"]
+        spec = replace(spec, priority=policy.priority_classes[kind])
     if (name := policy.queue_named(spec.queue)) is None:
-        return spec, [f"queue: no queue is named {spec.queue[: limits.NAME_LENGTH]!r}"]
+        code = "InvalidQueue: " if spec.ascend else ""
+        return spec, [f"queue: {code}no queue is named {spec.queue[: limits.NAME_LENGTH]!r}"]
     chain = {each: policy.queues[each] for each in lineage(name) if each in policy.queues}
     if not chain:
         return spec, []
