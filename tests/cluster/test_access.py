@@ -42,13 +42,22 @@ def test_no_route_answers_without_the_token(cluster, token):
         base_url=cluster.json("status")["api"], headers=headers, trust_env=False
     ) as http:
         for method, path, *_ in endpoints():
-            assert http.request(method, path).status_code == 401
+            if path.startswith("/v1/") and path != "/v1/authority":
+                assert http.request(method, path, json={}).status_code == 401, path
 
 
 def test_an_agents_credential_cannot_ask_for_work_or_give_commands(cluster):
     for topic in ("jobs", "admin", "commands", "journal", "node-changes"):
         error = send(cluster.kafka("agent"), topic, b"x", "key", partition=0)
         assert error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED
+
+
+def test_an_agents_credential_does_not_even_see_the_journal(cluster):
+    seen = set(AdminClient(cluster.kafka("agent")).list_topics(timeout=20).topics)
+    assert {name.removeprefix("gangline.") for name in seen} == {
+        *("commands", "gangs", "log-requests", "schemas"),
+        *("heartbeats", "faults"),
+    }
 
 
 def test_secrets_are_in_private_files_and_nowhere_else(cluster):

@@ -2,8 +2,11 @@
 
 import asyncio
 import contextlib
+import os
+import sys
 import time
 from pathlib import Path
+from typing import NoReturn
 
 import msgspec
 from aiokafka.errors import KafkaError
@@ -25,6 +28,7 @@ from gangline.wire.principals import MECHANISM
 from gangline.wire.settings import Settings
 
 FIRST_CONTACT_S = 20
+TOKEN_VARIABLE = "GANGLINE_JOIN_TOKEN"
 
 
 class _Membership(msgspec.Struct):
@@ -36,7 +40,10 @@ class _Membership(msgspec.Struct):
 def agent_settings(
     home: Home, node: str, brokers: str | None, join: str | None, token: str | None
 ) -> Settings:
-    """The line that enrolled a host also starts it later, when its token has long expired."""
+    """Given a token, this enrols and then replaces the process with one that has none.
+
+    The line that enrolled a host also starts it later, when its token has long expired.
+    """
     folder = home.path / "enrolment" / node
     saved = read_record(folder / "membership.json", _Membership)
     if join is None:
@@ -47,15 +54,29 @@ def agent_settings(
         return home.settings(brokers, for_agent=True)
     if brokers:
         raise Refused("give either --join or --brokers")
-    url, token = remote_url(join), checked_token(token, "--token") if token else None
-    if saved and saved.url == url and (not token or digest(token) == saved.token_digest):
-        return saved.settings
+    url = remote_url(join)
     if not token:
+        if saved and saved.url == url:
+            return saved.settings
         raise Refused("--join needs --token; make one with `gangline token create --role join`")
-    settings = _enrol(Client(url, token), node, home.folder("enrolment", node))
-    _first_contact(settings)
-    write_record(folder / "membership.json", _Membership(url, digest(token), settings))
-    return settings
+    token = checked_token(token, "--token")
+    if not (saved and (saved.url, saved.token_digest) == (url, digest(token))):
+        settings = _enrol(Client(url, token), node, home.folder("enrolment", node))
+        _first_contact(settings)
+        write_record(folder / "membership.json", _Membership(url, digest(token), settings))
+    _start_again_without_token()
+
+
+def _start_again_without_token() -> NoReturn:
+    """Every account on a host can read a process's arguments, and could enrol with the token."""
+    words, kept = iter(sys.orig_argv[1:]), []
+    for word in words:
+        if word == "--token":
+            next(words)
+        elif not word.startswith("--token="):
+            kept.append(word)
+    os.environ.pop(TOKEN_VARIABLE, None)
+    os.execv(sys.executable, [sys.executable, *kept])
 
 
 def _enrol(client: Client, node: str, folder: Path) -> Settings:
