@@ -37,6 +37,18 @@ class _Membership(msgspec.Struct):
     settings: Settings
 
 
+def _start_again_without_token() -> NoReturn:
+    """Every account on a host can read a process's arguments, and could enrol with the token."""
+    words, kept = iter(sys.orig_argv[1:]), []
+    for word in words:
+        if word == "--token":
+            next(words)
+        elif not word.startswith("--token="):
+            kept.append(word)
+    os.environ.pop(TOKEN_VARIABLE, None)
+    os.execv(sys.executable, [sys.executable, *kept])
+
+
 def agent_settings(
     home: Home, node: str, brokers: str | None, join: str | None, token: str | None
 ) -> Settings:
@@ -65,18 +77,6 @@ def agent_settings(
         _first_contact(settings)
         write_record(folder / "membership.json", _Membership(url, digest(token), settings))
     _start_again_without_token()
-
-
-def _start_again_without_token() -> NoReturn:
-    """Every account on a host can read a process's arguments, and could enrol with the token."""
-    words, kept = iter(sys.orig_argv[1:]), []
-    for word in words:
-        if word == "--token":
-            next(words)
-        elif not word.startswith("--token="):
-            kept.append(word)
-    os.environ.pop(TOKEN_VARIABLE, None)
-    os.execv(sys.executable, [sys.executable, *kept])
 
 
 def _enrol(client: Client, node: str, folder: Path) -> Settings:
