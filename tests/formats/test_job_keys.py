@@ -15,6 +15,8 @@ framework: mindspore
 image: registry.example/train:1
 mounts: [/data:/in:ro, ./out:/out, /same, {target: /scratch}]
 shm: 2Gi
+files: {/etc/a.conf: text}
+expand: true
 aliases: {POD_IP: GANGLINE_ADDRESS}
 output: logs/{job}/{attempt}-{rank}.log
 keep: 0s
@@ -28,14 +30,17 @@ time_limit: 1h
 warning: 2m
 on_time_limit: requeue
 deadline: 1d
+fault_grace: 0s
 max_restarts: 0
 succeeds_with: Worker
 priority_class: high
-ascend: {rank_table: 1.0, recover: [retry, dump], host_network: [Worker], sp_block: 8}
+ascend: {rank_table: 1.0, recover: [retry, dump], host_network: [Worker], sp_block: 8,
+  device_name: npu, inference: {task: t, app: a}}
 scaling: {family: f, group: p, stages: [{p: 1}, {p: 2, d: 1}]}
 after: [prepare, {job: 12, when: any}]
 array: 1,3,5-9:2%4
 held: true
+exclude_nodes: gpu[08-10]
 project: llm
 reservation: night
 """
@@ -61,15 +66,19 @@ def test_every_key_is_read_and_survives_the_way_to_the_api():
         Mount("/same", "/same"),
         Mount("", "/scratch"),
     ]
-    assert scheduler.container == Container("registry.example/train:1", mounts, True, 2048)
+    assert scheduler.container == Container(
+        "registry.example/train:1", mounts, True, 2048, {"/etc/a.conf": "text"}
+    )
     assert (scheduler.command, scheduler.workdir) == (["--port", "1"], "")
     assert (server.command, server.workdir) == ([], "/inside")
     assert server.output == "/here/logs/{job}/{attempt}-{rank}.log"
     assert (worker.command, worker.container.keep_entrypoint) == (["python", "train.py"], False)
+    assert (worker.workdir, worker.container.mounts[-1]) == ("/here", Mount("/here", "/here"))
     assert spec.roles[0].retry_on == []
     assert sorted(spec.roles[2].retry_on) == [3, *range(128, 256)]
     assert spec.after == [After("prepare"), After("12", When.ANY)]
     assert [n for each in spec.array.indexes for n in each.numbers] == [1, 3, 5, 7, 9]
+    assert spec.roles[1].rules.exclude_nodes == ["gpu08", "gpu09", "gpu10"]
     assert spec.array.max_running == 4
     assert parse_jobs([json.loads(json.dumps(job_document(spec)))], "", "") == [spec]
     assert read(yaml.safe_dump(job_document(spec), sort_keys=False)) == spec

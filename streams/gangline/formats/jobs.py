@@ -1,81 +1,152 @@
-"""Job files: from what a person writes to a `JobSpec`, and back."""
+"""Files of jobs, in whichever form: native, Kubernetes manifests or Hippo's requests."""
 
 import logging
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gangline.formats import fields as f
 from gangline.formats.documents import read_documents
 from gangline.formats.hippo.applications import in_order, is_hippo, take_requests
+from gangline.formats.manifests import reading as manifests
+from gangline.formats.manifests.companions import Companions
 from gangline.formats.native.jobs import job_document, take_job
 from gangline.model.base import Refused
 from gangline.model.jobs import JobSpec
 from gangline.model.programs import Program
+from gangline.model.validation import Problem
 
-__all__ = ["job_document", "parse_jobs", "read_job_files", "take_job"]
+__all__ = ["Jobs", "job_document", "parse_jobs", "read_job_files", "read_jobs", "take_job"]
 
 _NO_COMMAND = 'command: is needed to submit it; add "command": [...] beside "tag" or "require"'
 
 
+class Jobs(NamedTuple):
+    """`notes` name what the jobs' files ask for and will not get."""
+
+    specs: list[JobSpec]
+    notes: list[str]
+
+
 def read_job_files(paths: Iterable[Path]) -> list[JobSpec]:
-    """All the jobs, or a refusal that lists every problem in every file."""
-    specs: list[JobSpec] = []
-    problems: list[str] = []
+    """All the jobs, or a refusal that lists every problem in every file. Notes are logged."""
+    reader = _Reader(str(Path.cwd()), to_run=False)
     for path in paths:
         try:
-            specs += parse_jobs(read_documents(path), str(path), str(Path.cwd()), to_run=False)
+            reader.add(read_documents(path), str(path))
         except Refused as refusal:
-            problems += refusal.problems
-    f.refuse_any(problems)
-    return specs
+            reader.problems += refusal.problems
+    return _logged(reader.finish())
+
+
+def read_jobs(documents: list[Any], source: str, workdir: str, *, to_run: bool = True) -> Jobs:
+    """A document is one job or a list of them. `workdir` is where they were submitted.
+
+    Unless they are `to_run`, Hippo's requests may be without a command, as they come.
+    """
+    reader = _Reader(workdir, to_run=to_run)
+    reader.add(documents, source)
+    return reader.finish()
 
 
 def parse_jobs(
     documents: list[Any], source: str, workdir: str, *, to_run: bool = True
 ) -> list[JobSpec]:
-    """A document is one job or a list of them. `workdir` is where they were submitted.
-
-    Unless they are `to_run`, Hippo's requests may be without a command, as they come.
-    """
-    jobs = [job for each in documents for job in (each if isinstance(each, list) else [each])]
-    if not jobs:
-        raise Refused(f"{source}: holds no job")
-    if all(map(is_hippo, jobs)):
-        return _hippo_jobs(jobs, source, workdir, to_run=to_run)
-    specs, messages = [], []
-    for number, document in enumerate(jobs, start=1):
-        fields = f.Fields(document, [])
-        if is_hippo(document):
-            fields.complain("", "is a Hippo request, which cannot share a file with other jobs")
-        elif isinstance(document, dict):
-            specs.append(take_job(fields, Program([], workdir)))
-            fields.finish()
-        place = f"{source}: job {number}" if len(jobs) > 1 else source
-        messages += [f"{place}: {problem}" for problem in fields.problems]
-    f.refuse_any(messages)
-    return specs
+    """As `read_jobs`, with the notes logged."""
+    return _logged(read_jobs(documents, source, workdir, to_run=to_run))
 
 
-def _hippo_jobs(documents: list[Any], source: str, workdir: str, *, to_run: bool) -> list[JobSpec]:
-    requests, specs, messages, notes = [], [], [], []
-    for number, document in enumerate(documents, start=1):
-        requests += take_requests(fields := f.Fields(document, []))
-        place = f"{source}: request {number}" if len(documents) > 1 else source
-        messages += [f"{place}: {problem}" for problem in fields.problems]
-    f.refuse_any(messages)
-    for request in in_order(requests):
-        place = f"{source}: {request.name}"
-        notes += [f"{place}: {note}" for note in request.notes]
-        if request.document:
-            specs.append(take_job(fields := f.Fields(request.document, []), Program([], workdir)))
-            fields.finish()
-            for problem in fields.problems:
-                if problem == ("command", "is required"):
-                    (messages if to_run else notes).append(f"{place}: {_NO_COMMAND}")
-                else:
-                    messages.append(f"{place}: {problem}")
-    f.refuse_any(messages if specs else [f"{source}: asks for no slot"])
-    for note in notes:
+def _logged(jobs: Jobs) -> list[JobSpec]:
+    for note in jobs.notes:
         logging.getLogger(__name__).warning("%s", note)
-    return specs
+    return jobs.specs
+
+
+class _Reader:
+    """Takes in every file before it reads a job, which may refer to an object in a later one."""
+
+    def __init__(self, workdir: str, *, to_run: bool) -> None:
+        self.problems: list[str] = []
+        self._workdir, self._to_run = workdir, to_run
+        self._jobs = Jobs([], [])
+        self._waiting: list[tuple[str, object]] = []
+        self._companions = Companions()
+        self._beside: list[tuple[str, manifests.Manifest]] = []
+
+    def add(self, documents: list[Any], source: str) -> None:
+        jobs = [job for each in documents for job in (each if isinstance(each, list) else [each])]
+        if not jobs:
+            self.problems.append(f"{source}: holds no job")
+        elif all(map(is_hippo, jobs)):
+            self._waiting.append((source, _Requests(jobs)))
+            return
+        for number, document in enumerate(jobs, start=1):
+            if not manifests.is_manifest(document):
+                place = f"{source}: job {number}" if len(jobs) > 1 else source
+                self._waiting.append((place, document))
+                continue
+            for each in manifests.manifests_in(document):
+                place = f"{source}: {each.title or f'document {number}'}"
+                if manifests.is_companion(each):
+                    self._companions.add(*each)
+                    self._beside.append((place, each))
+                else:
+                    self._waiting.append((place, each))
+
+    def finish(self) -> Jobs:
+        for place, each in self._waiting:
+            if isinstance(each, manifests.Manifest):
+                self._read_manifest(place, each)
+            elif isinstance(each, _Requests):
+                self._read_requests(place, each.documents)
+            elif is_hippo(each):
+                cause = "is a Hippo request, which cannot share a file with other jobs"
+                self.problems.append(f"{place}: {cause}")
+            else:
+                self.problems += [f"{place}: {problem}" for problem in self._read_native(each)]
+        if not (self._waiting or self.problems):
+            places = [place for place, _ in self._beside] or ["the list"]
+            self.problems += [f"{place}: is no job, and no job comes with it" for place in places]
+        f.refuse_any(self.problems)
+        for place, manifest in self._beside:
+            if note := manifests.companion_note(manifest, self._companions):
+                self._jobs.notes.append(f"{place}: {note}")
+        return self._jobs
+
+    def _read_native(self, document: object) -> list[Problem]:
+        fields = f.Fields(document, [])
+        if isinstance(document, dict):
+            self._jobs.specs.append(take_job(fields, Program([], self._workdir)))
+            fields.finish()
+        return fields.problems
+
+    def _read_manifest(self, place: str, manifest: manifests.Manifest) -> None:
+        spec, findings = manifests.read_manifest(manifest, self._companions)
+        self._jobs.specs.extend([spec] if spec else [])
+        self._jobs.notes.extend(f"{place}: {note}" for note in findings.notes)
+        self.problems += [f"{place}: {problem}" for problem in findings.problems]
+
+    def _read_requests(self, source: str, documents: list[Any]) -> None:
+        requests, problems = [], []
+        for number, document in enumerate(documents, start=1):
+            requests += take_requests(fields := f.Fields(document, []))
+            place = f"{source}: request {number}" if len(documents) > 1 else source
+            problems += [f"{place}: {problem}" for problem in fields.problems]
+        if problems or not any(request.document for request in requests):
+            self.problems += problems or [f"{source}: asks for no slot"]
+            return
+        for request in in_order(requests):
+            place = f"{source}: {request.name}"
+            self._jobs.notes.extend(f"{place}: {note}" for note in request.notes)
+            for problem in self._read_native(request.document) if request.document else []:
+                if problem != ("command", "is required"):
+                    self.problems.append(f"{place}: {problem}")
+                else:
+                    found = self.problems if self._to_run else self._jobs.notes
+                    found.append(f"{place}: {_NO_COMMAND}")
+
+
+class _Requests(NamedTuple):
+    """All that one of Hippo's files holds."""
+
+    documents: list[Any]

@@ -5,6 +5,7 @@ from typing import Any
 
 from gangline.formats import fields as f
 from gangline.model import limits
+from gangline.model.node_ranges import expand_nodes
 from gangline.model.shapes import WHOLE, Labels, Rules, Shape, from_milli
 from gangline.model.units import parse_amount, parse_cpu, parse_devices, parse_memory, parse_whole
 
@@ -21,9 +22,14 @@ def labels(value: object) -> Labels:
     return found
 
 
+def _node_names(value: object) -> list[str]:
+    return expand_nodes(*lists) if (lists := f.words(value)) else []
+
+
 _RULES: dict[str, Callable[[object], Any]] = {
     **dict.fromkeys(("require", "forbid", "prefer", "avoid"), labels),
-    **dict.fromkeys(("dedicated", "tolerate", "exclusive", "nodes", "exclude_nodes"), f.words),
+    **dict.fromkeys(("dedicated", "tolerate", "exclusive"), f.words),
+    **dict.fromkeys(("nodes", "exclude_nodes"), _node_names),
     "ports": f.each(parse_whole),
     "max_per": f.each_value(parse_whole),
     "within_ring": f.flag,

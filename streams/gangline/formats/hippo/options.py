@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from gangline.formats import fields as f
 from gangline.formats.hippo.messages import Notes
-from gangline.formats.hippo.resources import DEVICE_KINDS, DEVICE_LABEL, Resource, Type, quantities
+from gangline.formats.hippo.resources import DEVICE_KINDS, Resource, Type, quantities
+from gangline.model.hippo import DEVICE_LABEL, TOLERATION
 from gangline.model.shapes import Labels, Rules, Shape
 
 _PORT = re.compile(r"(?:port-tcp-)?([0-9]{1,9})")
-_TOLERATION = "toleration:"
 _LABEL_RULES = {
     Type.PROHIBIT_TEXT: "forbid",
     Type.PREFER_TEXT: "prefer",
@@ -74,8 +74,8 @@ class _Rules:
     def _dedicate(self, resource: Resource) -> None:
         key, values = resource.label
         valued = "=" in resource.name
-        if key.startswith(_TOLERATION):
-            self.lists["tolerate"].append(key.removeprefix(_TOLERATION))
+        if key.startswith(TOLERATION):
+            self.lists["tolerate"].append(key.removeprefix(TOLERATION))
             if valued:
                 self._notes.append(resource.noted("tolerates every value of its key"))
             return

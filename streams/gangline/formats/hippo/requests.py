@@ -11,6 +11,7 @@ from gangline.formats.hippo.options import option_shape
 from gangline.formats.hippo.resources import Type, take_resources
 from gangline.formats.shapes import shape_document
 from gangline.model import limits
+from gangline.model.hippo import MASTER_TAG, PRODUCTION
 from gangline.model.jobs import JOB_ID
 from gangline.model.shapes import HOST, Rules, Shape
 from gangline.model.units import parse_whole
@@ -21,7 +22,6 @@ _NATIVE_KEYS = (
     *("command", "workdir", "env", "secrets", "framework", "min_replicas", "restart", "retries"),
     *("time_limit", "grace", "preemptible", "at", "runs_for"),
 )
-_MASTER_TAG = "internal_appmaster_resource_tag"
 _NO_COUNTERPART = {
     "declarations": "a replica adds nothing to its node",
     "useCpuset": "CPUs are not pinned",
@@ -42,7 +42,7 @@ _UNUSED_IN_PROCESS = (
 class Level(IntEnum):
     UNDEFINE = -1
     SYSTEM = 0
-    PROD = 32
+    PROD = PRODUCTION
     NONPROD_PLATFORM = 33
     NONPROD_MASTER = 64
     NONPROD_WORKER = 128
@@ -132,7 +132,7 @@ def _names(application: str, tag: str, notes: m.Notes) -> tuple[str, str]:
             notes.append(Problem(field, f"is spelled {name[: limits.NAME_LENGTH]}"))
         return name
 
-    role = valid("tag", _MASTER_TAG if tag == f"__{_MASTER_TAG}__" else tag)
+    role = valid("tag", MASTER_TAG if tag == f"__{MASTER_TAG}__" else tag)
     if application:
         return f"{valid('applicationId', application)}.{role}", role
     return f"hippo.{role}" if JOB_ID.fullmatch(role) else role, role

@@ -10,8 +10,7 @@ from gangline.formats import fields as f
 from gangline.formats.hippo.messages import Notes, enum, int32, repeated
 from gangline.model.validation import Problem
 
-# Gangline counts devices of any kind alike. This label keeps GPUs and NPUs apart.
-DEVICE_LABEL = "hippo-devices"
+# Gangline counts devices of any kind alike. DEVICE_LABEL keeps GPUs and NPUs apart.
 DEVICE_KINDS = ("gpu", "npu")
 _MEANT = {name: name for name in ("cpu", "mem", *DEVICE_KINDS)} | {
     "memory": "mem",

@@ -8,13 +8,13 @@ from gangline.formats import fields as f
 from gangline.formats.hippo import messages as m
 from gangline.formats.hippo.resources import (
     DEVICE_KINDS,
-    DEVICE_LABEL,
     Resource,
     Type,
     quantities,
     take_resources,
 )
 from gangline.model import limits
+from gangline.model.hippo import DEVICE_LABEL
 from gangline.model.requests import Service
 from gangline.model.validation import Problem
 from gangline.model.workload import AMPLE, SimNode

@@ -1,7 +1,7 @@
 """The key `ascend`: what a job expects of MindCluster."""
 
 from gangline.formats import fields as f
-from gangline.model.rendezvous import Ascend
+from gangline.model.rendezvous import Ascend, Inference
 from gangline.model.units import parse_whole
 
 
@@ -21,9 +21,20 @@ def take_ascend(fields: f.Fields) -> Ascend | None:
         given.take("pod_rescheduling", f.flag, default.pod_rescheduling),
         given.take("hot_switch", f.flag, default.hot_switch),
         given.take("host_network", f.words, default.host_network),
+        given.take("device_name", f.word, default.device_name),
+        _take_inference(given),
     )
     given.finish()
     return ascend
+
+
+def _take_inference(fields: f.Fields) -> Inference | None:
+    if (document := fields.take("inference", f.mapping, None)) is None:
+        return None
+    given = fields.within("inference", document)
+    inference = Inference(given.need("task", f.word, "x"), given.need("app", f.word, "x"))
+    given.finish()
+    return inference
 
 
 def _settings(value: object) -> object:

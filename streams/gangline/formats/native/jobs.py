@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from msgspec import to_builtins
 from msgspec.structs import asdict, replace
 
 from gangline.formats import fields as f
@@ -62,6 +63,7 @@ def take_job(fields: f.Fields, program: Program) -> JobSpec:
         fields.take("spares", parse_whole, 0),
         warning_ms=fields.take("warning", parse_duration, _DEFAULT.warning_ms),
         on_time_limit=fields.take("on_time_limit", _on_time_limit, _DEFAULT.on_time_limit),
+        fault_grace_ms=fields.take("fault_grace", parse_duration, None),
         deadline_ms=fields.take("deadline", parse_duration, None),
         max_restarts=fields.take("max_restarts", parse_whole, None),
         succeeds_with=fields.take("succeeds_with", f.word, None),
@@ -128,6 +130,7 @@ def job_document(spec: JobSpec) -> dict[str, Any]:
     durations = {
         "time_limit": spec.time_limit_ms,
         "grace": spec.grace_ms,
+        "fault_grace": spec.fault_grace_ms,
         "stop_if_cut_off": spec.cut_off_ms,
         "checkpoint_interval": spec.checkpoint_ms,
         "restart_cost": spec.restart_cost_ms,
@@ -155,7 +158,7 @@ def job_document(spec: JobSpec) -> dict[str, Any]:
         "on_time_limit": spec.on_time_limit.value,
         "max_restarts": spec.max_restarts,
         "succeeds_with": spec.succeeds_with,
-        **({"ascend": asdict(spec.ascend)} if spec.ascend else {}),
+        **({"ascend": to_builtins(spec.ascend)} if spec.ascend else {}),
         **relations_document(spec),
     }
 

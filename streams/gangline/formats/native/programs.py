@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from gangline.formats import fields as f
 from gangline.model.programs import Container, Mount, Program
@@ -27,6 +27,8 @@ class ProgramKeys:
             if (value := fields.take(key, parse, None)) is None:
                 continue
             if key == "workdir" and value:
+                if given.get("image") and not value.startswith("/"):
+                    fields.complain(key, "must be an absolute path, since it is inside the image")
                 value = resolve(given.get(key) or self._defaults.workdir, value)
             given[key] = given.get(key, {}) | value if isinstance(value, dict) else value
         return ProgramKeys(self._defaults, given)
@@ -34,8 +36,9 @@ class ProgramKeys:
     def program(self, fields: f.Fields) -> Program:
         given, defaults = self._given, self._defaults
         container = self._container(fields)
-        # Where it was submitted means nothing inside an image, and output is written outside it.
         workdir = given.get("workdir") or ("" if container else defaults.workdir)
+        if container and "command" in given and "workdir" not in given:
+            container, workdir = _seeing(container, defaults.workdir)
         output = given.get("output", "")
         return Program(
             given.get("command", [] if container else defaults.command) + given.get("args", []),
@@ -44,14 +47,16 @@ class ProgramKeys:
             given.get("secrets", defaults.secrets),
             container,
             given.get("aliases", {}),
+            # Output is written outside a container, so its workdir does not count.
             output and resolve(defaults.workdir if container else workdir, output),
             given.get("keep"),
+            given.get("expand", False),
         )
 
     def _container(self, fields: f.Fields) -> Container | None:
         given, here = self._given, self._defaults.workdir
         if not (image := given.get("image")):
-            for key in ("mounts", "shm"):
+            for key in ("mounts", "shm", "files"):
                 if given.get(key):
                     fields.complain(key, "needs image")
             if given.get("args") and "command" not in given:
@@ -67,7 +72,17 @@ class ProgramKeys:
             mounts,
             "command" not in given,
             given.get("shm"),
+            given.get("files", {}),
         )
+
+
+def _seeing(container: Container, here: str) -> tuple[Container, str]:
+    """A command runs where it was submitted, in a container too."""
+    if not here.strip("/"):
+        return container, ""
+    if any(Path(here).is_relative_to(mount.target) for mount in container.mounts):
+        return container, here
+    return replace(container, mounts=[*container.mounts, Mount(here, here)]), here
 
 
 def resolve(base: str, path: str) -> str:
@@ -114,13 +129,15 @@ def _mount(value: object) -> Mount:
 _KEYS: dict[str, Callable[[object], Any]] = {
     "command": _command,
     "args": _command,
-    "workdir": f.word,
     "env": f.text_map,
     "secrets": f.words,
     "aliases": f.each_value(f.word),
     "image": f.word,
+    "workdir": f.word,
     "mounts": f.each(_mount),
     "shm": parse_memory,
+    "files": f.text_map,
+    "expand": f.flag,
     "output": f.word,
     "keep": parse_duration,
 }
@@ -130,6 +147,7 @@ def program_document(program: Program) -> dict[str, Any]:
     container = program.container
     optional: dict[str, Any] = {
         "aliases": program.aliases,
+        "expand": program.expand,
         "output": program.output,
         "keep": None if program.keep_ms is None else format_duration(program.keep_ms),
     }
@@ -137,6 +155,7 @@ def program_document(program: Program) -> dict[str, Any]:
         optional |= {
             "image": container.image,
             "mounts": [asdict(mount) for mount in container.mounts],
+            "files": container.files,
             "shm": None if container.shm_mib is None else f"{container.shm_mib}Mi",
         }
     return {

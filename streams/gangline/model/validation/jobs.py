@@ -53,7 +53,9 @@ def spec_problems(spec: JobSpec) -> list[Problem]:
         problems += _minimum_problems(spec, spec.min_replicas)
     if sum(program_bytes(role.program) for role in spec.roles) > limits.PROGRAM_BYTES:
         limit = limits.PROGRAM_BYTES // 1024
-        problems.append(Problem("env", f"commands and variables exceed the limit of {limit} KiB"))
+        problems.append(
+            Problem("env", f"commands, variables and files exceed the limit of {limit} KiB")
+        )
     if spec.topology:
         problems += topology_problems(spec, spec.topology)
     shapes = [shape for role in spec.roles for shape in (role, *role.alternatives)]
@@ -83,6 +85,8 @@ def _ending_problems(spec: JobSpec) -> Iterator[Problem]:
         yield Problem("warning", f"must be at most {format_duration(limits.WARNING_MS)}")
     elif spec.time_limit_ms and spec.warning_ms >= spec.time_limit_ms:
         yield Problem("warning", "must be shorter than time_limit")
+    if spec.fault_grace_ms is not None:
+        yield from duration_problems("fault_grace", spec.fault_grace_ms, 0)
     if spec.deadline_ms is not None:
         yield from duration_problems("deadline", spec.deadline_ms, 1)
     if spec.max_restarts is not None:
@@ -103,6 +107,10 @@ def _ascend_problems(spec: JobSpec, ascend: Ascend) -> Iterator[Problem]:
     if ascend.sp_block is not None:
         most = limits.REPLICAS_PER_JOB * limits.DEVICES_PER_NODE
         yield from outside("ascend.sp_block", ascend.sp_block, 1, most)
+    yield from name_problems("ascend.device_name", ascend.device_name)
+    if ascend.inference:
+        yield from name_problems("ascend.inference.task", ascend.inference.task)
+        yield from name_problems("ascend.inference.app", ascend.inference.app)
     if not _are_among(ascend.recover, RECOVERIES):
         yield Problem("ascend.recover", f"may hold, once each: {', '.join(RECOVERIES)}")
     if not _are_among(ascend.host_network, [role.name for role in spec.roles]):

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 
 from gangline.model import limits
 from gangline.model.credentials import is_credential
-from gangline.model.programs import Container, Program
+from gangline.model.programs import OUTPUT_PLACEHOLDERS, Container, Program
 from gangline.model.units import format_memory
 from gangline.model.validation.problems import Problem, duration_problems, text_problems
 
-PLACEHOLDERS = ("job", "id", "attempt", "rank", "index", "node", "role", "user")
 VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_PLACEHOLDER = re.compile("|".join(rf"\{{{name}\}}" for name in PLACEHOLDERS))
+_PLACEHOLDER = re.compile("|".join(rf"\{{{name}\}}" for name in OUTPUT_PLACEHOLDERS))
 # A leading hyphen would make it an option of the container engine.
 _IMAGE = re.compile(r"[A-Za-z0-9][A-Za-z0-9._/:@+-]*")
 
@@ -28,7 +27,7 @@ def program_problems(program: Program) -> Iterator[Problem]:
     if program.output:
         yield from path_problems("output", program.output)
         if re.search("[{}]", _PLACEHOLDER.sub("", program.output)):
-            known = " ".join(f"{{{name}}}" for name in PLACEHOLDERS)
+            known = " ".join(f"{{{name}}}" for name in OUTPUT_PLACEHOLDERS)
             yield Problem("output", f"may have braces only in {known}")
     if program.keep_ms is not None:
         yield from duration_problems("keep", program.keep_ms, 0)
@@ -56,13 +55,14 @@ def _variable_problems(program: Program) -> Iterator[Problem]:
                 yield Problem(field, f"{shown!r} is not a variable name")
     for name, value in program.env.items():
         if is_credential(name, value):
-            yield Problem("env", credential_cause(name[: limits.NAME_LENGTH]))
+            shown = name[: limits.NAME_LENGTH]
+            yield Problem("env", credential_cause(shown, f"`secrets: [{shown}]`"))
 
 
-def credential_cause(name: str) -> str:
+def credential_cause(name: str, instead: str) -> str:
     return (
         f"{name} looks like a credential, which the journal would keep for good; "
-        f"store it with `gangline secret set {name}`, and give the job `secrets: [{name}]`"
+        f"store it with `gangline secret set {name}`, and give the job {instead}"
     )
 
 
@@ -73,7 +73,14 @@ def _container_problems(container: Container) -> Iterator[Problem]:
         yield Problem("image", f"{container.image[:100]!r} is not a reference such as ubuntu:24.04")
     if container.shm_mib is not None and not 0 < container.shm_mib <= limits.MEMORY_MIB:
         yield Problem("shm", f"must be from 1Mi to {format_memory(limits.MEMORY_MIB)}")
-    targets = set()
+    for path, text in container.files.items():
+        yield from path_problems("files", path)
+        yield from text_problems("files", text)
+        if ".." in path.split("/") or path.endswith("/"):
+            yield Problem("files", f"{path[:100]} is not the plain path of a file")
+        if is_credential("", text):
+            yield Problem("files", f"{path[:100]} holds a credential; use `gangline secret set`")
+    targets = set(container.files)
     for index, mount in enumerate(container.mounts):
         if mount.source:
             yield from path_problems(f"mounts[{index}].source", mount.source)
@@ -91,4 +98,5 @@ def program_bytes(program: Program) -> int:
         texts += [*names, *names.values()]
     if container := program.container:
         texts += [container.image, *(mount.source + mount.target for mount in container.mounts)]
+        texts += [*container.files, *container.files.values()]
     return len(" ".join(texts).encode(errors="replace"))
