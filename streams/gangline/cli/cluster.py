@@ -49,6 +49,9 @@ def up(
         int | None,
         typer.Option(min=0, max=limits.DEVICES_PER_NODE, help="Emulated devices for each node."),
     ] = None,
+    label: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="For each node. Repeatable.")
+    ] = None,
     pools: Annotated[
         int | None, typer.Option(min=1, max=64, help="Fixed at the first start.")
     ] = None,
@@ -78,7 +81,17 @@ def up(
 
     home = Home()
     options = UpOptions(
-        brokers, nodes, devices, pools, port, broker_port, listen, tls_cert, tls_key, tls_ca
+        brokers,
+        nodes,
+        devices,
+        pools,
+        port,
+        broker_port,
+        listen,
+        tls_cert,
+        tls_key,
+        tls_ca,
+        tuple(label or ()),
     )
 
     def say_ready() -> None:
@@ -87,8 +100,7 @@ def up(
             show(_status(home) | {"console": link}, as_json, _ready)
 
     if detach:
-        given = {key: value for key, value in vars(options).items() if value is not None}
-        _start_detached(home, [f"--{key.replace('_', '-')}={given[key]}" for key in given])
+        _start_detached(home, options.flags())
         say_ready()
         return
 

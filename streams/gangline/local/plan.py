@@ -30,6 +30,15 @@ class UpOptions:
     tls_cert: Path | None = None
     tls_key: Path | None = None
     tls_ca: Path | None = None
+    label: tuple[str, ...] = ()  # for this host's agents
+
+    def flags(self) -> list[str]:
+        return [
+            f"--{key.replace('_', '-')}={each}"
+            for key, value in vars(self).items()
+            for each in (value if isinstance(value, tuple) else [value])
+            if each is not None
+        ]
 
 
 class Plan(NamedTuple):

@@ -108,6 +108,7 @@ class Supervisor:
         for name, flags in _agents(options, pools, address).items():
             (home.folder("agents", name) / SUPERVISED).touch()
             command = [*GANGLINE, "agent", f"--name={name}", "--heartbeat=2s", *flags]
+            command += [f"--label={each}" for each in options.label]
             self._run(f"agent-{name}", command, cluster.agent_settings)
         self._wait_until_running()
         if options.listen:  # the certificate must be good for the address
@@ -136,6 +137,7 @@ class Supervisor:
             settings.as_environment() if settings else {}
         )
         # Only on a private cluster may the owner's jobs run with the agent's own rights.
+        env["GANGLINE_PRIVATE"] = "0" if self._options.listen else "1"
         env["GANGLINE_OWNER"] = "" if self._options.listen else own_account()
         self._children[name] = _Child(self.home, name, command, env)
         self.tend()
