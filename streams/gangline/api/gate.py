@@ -37,7 +37,8 @@ async def find_grant(backend: Backend, token: str) -> Grant | None:
 
 class Gate:
     def __init__(self, backend: Backend, owner_token: str, owner: str) -> None:
-        self._backend, self._owner_digest, self._owner = backend, digest(owner_token), owner
+        self._backend, self._owner = backend, owner
+        self._owner_digest = digest(split_pin(owner_token)[0])
 
     async def admit(self, request: HTTPConnection, needs: Clearance) -> Caller:
         caller = await self._identify(request)

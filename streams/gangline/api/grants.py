@@ -7,6 +7,7 @@ from typing import Any
 
 from gangline.api.backend import Backend
 from gangline.api.gate import now_ms
+from gangline.api.http import Failure
 from gangline.model.access import Clearance, Grant, digest, is_live
 from gangline.model.requests import IssueToken, RevokeToken
 from gangline.wire.topics import Topic
@@ -20,28 +21,41 @@ def mint(
     clearance: Clearance,
     lifetime_ms: int | None,
     note: str = "",
-    parent: str | None = None,
+    parent: Grant | None = None,
     *,
     is_code: bool = False,
 ) -> tuple[str, Grant]:
     grant_id, now = secrets.token_hex(6), now_ms()
     token = f"gl_{grant_id}_{secrets.token_hex(20)}"
-    expires = None if lifetime_ms is None else now + lifetime_ms
+    ends = [lifetime_ms and now + lifetime_ms, parent.expires if parent else None]
+    expires, parent_id = min(filter(None, ends), default=None), parent.id if parent else None
     return token, Grant(
-        grant_id, user, clearance, digest(token), expires, note, now, parent, is_code
+        grant_id, user, clearance, digest(token), expires, note, now, parent_id, is_code
     )
 
 
-def live_grants(backend: Backend) -> list[Grant]:
+def tokens(backend: Backend, *, live: bool) -> list[Grant]:
+    """Those that work, or those that no longer do. Oldest first, and without the hosts."""
     grants, now = backend.grants, now_ms()
-    live = [grant for grant in grants.values() if is_live(grants, grant.id, now)]
-    return sorted(live, key=lambda grant: (grant.created, grant.id))
+    found = [
+        grant
+        for grant in grants.values()
+        if grant.clearance is not Clearance.HOST and is_live(grants, grant.id, now) == live
+    ]
+    return sorted(found, key=lambda grant: (grant.created, grant.id))
+
+
+def live_grant(backend: Backend, token_id: str | None) -> Grant | None:
+    """Refuses a token that has ended since the gate let its request in."""
+    if token_id is not None and not is_live(backend.grants, token_id, now_ms()):
+        raise Failure(401, "the token has just expired or been revoked")
+    return backend.grants[token_id] if token_id else None
 
 
 async def issue(backend: Backend, by: str, grant: Grant) -> None:
     """Under a request id of its own, since a client's second try gets another secret."""
-    if dead := backend.grants.keys() - {each.id for each in live_grants(backend)}:
-        await revoke(backend, _EXPIRY, sorted(dead))
+    if dead := tokens(backend, live=False):
+        await revoke(backend, _EXPIRY, (each.id for each in dead))
     request = IssueToken(uuid.uuid4().hex, by, grant)
     await backend.order(Topic.ADMIN, backend.views.states[0], request)
 

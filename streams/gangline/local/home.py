@@ -110,9 +110,10 @@ class Home:
 
     def client(self) -> Client:
         if not (url := self.api_url()):
-            raise Refused(
-                f"no cluster is up in {self.path}: run `gangline up`, or `gangline login URL`"
-            )
+            advice = "run `gangline up`, or `gangline login URL`"
+            if os.access(socket_path(), os.W_OK):
+                advice += f", or for this host's shared one set GANGLINE_API={UNIX}{socket_path()}"
+            raise Refused(f"no cluster is up in {self.path}: {advice}")
         if not os.environ.get(TOKEN_VARIABLE):
             if url.startswith(UNIX):
                 return Client(url, BY_ACCOUNT)

@@ -74,10 +74,11 @@ def _plan_shared(
     usual = (last and last.public_ports) or PUBLIC_PORTS
     api_port, hosts_port = options.port or usual[0], options.broker_port or usual[1]
     listen(address.bind, api_port, "--port or --listen").close()
-    names = [address.name, socket.gethostname(), "localhost", LOOPBACK]
-    own = own_certificate(home.folder("tls"), names)
+    own = own_certificate(home.folder("tls"), _names_of(address))
     shown = theirs or own
-    shown.server_context(), shown.authority()  # a bad file is refused before anything starts
+    # So that a bad file is refused before anything starts.
+    shown.server_context()
+    shown.authority()
     url = f"https://{endpoint(address.name, api_port)}"
     flags = [f"--host={address.bind}", f"--port={api_port}", f"--url={url}", "--shared"]
     if given.brokers:
@@ -97,6 +98,17 @@ def _plan_shared(
     )
     flags += [*shown.flags(), f"--host-brokers={brokers}", f"--host-brokers-ca={brokers_ca}"]
     return Plan(cluster, private, flags, address.name)
+
+
+def _names_of(address: Address) -> list[str]:
+    """All by which people may call the API."""
+    import psutil
+
+    names = [address.name, socket.gethostname(), "localhost", LOOPBACK]
+    if address.bind != address.name:
+        found = (each for interface in psutil.net_if_addrs().values() for each in interface)
+        names += [each.address for each in found if each.family == socket.AF_INET]
+    return names
 
 
 def _private_broker(home: Home, asked: int | None, taken: list[int]) -> broker.Broker:

@@ -12,8 +12,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from gangline.api.backend import Backend
-from gangline.api.caller import caller_of
-from gangline.api.grants import issue, mint, revoke
+from gangline.api.caller import Caller, caller_of
+from gangline.api.grants import issue, live_grant, mint, revoke
 from gangline.api.hosts import host_grants, kafka_user
 from gangline.api.http import SMALL_BODY_BYTES, Failure, fields_of, read_json, reply
 from gangline.api.routing import route
@@ -36,11 +36,9 @@ async def enrol(backend: Backend, request: Request) -> Response:
         body.problems += name_problems("name", name)
     if not backend.host_brokers:
         raise Failure(409, "this cluster enrols no hosts; see `up --listen` in docs/operating.md")
-    caller, known = caller_of(request), host_grants(backend, name)
-    if any(each.digest != key_digest for each in known):
-        raise Failure(
-            409, f"another host is enrolled as {name}; run `gangline hosts revoke {name}` first"
-        )
+    caller = caller_of(request)
+    _check_claim(backend, caller, name, key_digest)
+    known = host_grants(backend, name)
     grant = known[0] if known else mint(name, Clearance.HOST, None)[1]
     grant = replace(grant, digest=key_digest, parent=caller.token)
     # The journal comes first, so that there is never a credential that `hosts` does not list.
@@ -50,9 +48,13 @@ async def enrol(backend: Backend, request: Request) -> Response:
     async with _kafka_admin(backend) as admin:
         await principals.add_agent_user(admin, cluster, user, password)
         await backend.catch_up()
-        if grant.id not in backend.grants:
+        try:
+            # Again, since a revocation or another host's claim may have come in between.
+            _check_claim(backend, caller, name, key_digest)
+        except Failure:
             await principals.remove_agent_user(admin, user)
-            raise Failure(409, f"{name} was revoked while it enrolled")
+            await revoke(backend, caller.user, [grant.id])
+            raise
     state = backend.views.pool_of_node(name)
     if state and state.nodes[name].reason == REVOKED:
         opening = SetService(uuid.uuid4().hex, caller.user, name, Service.OPEN)
@@ -74,17 +76,26 @@ async def revoke_host(backend: Backend, request: Request) -> Response:
     name, by = request.path_params["name"], caller_of(request).user
     if not (grants := host_grants(backend, name)):
         raise Failure(404, f"no host is enrolled as {name}")
+    # First, since the host has seen its join token and could enrol again with it.
+    tokens = sorted({grant.parent or "" for grant in grants} & backend.grants.keys())
+    await revoke(backend, by, tokens)
     async with _kafka_admin(backend) as admin:
         for grant in grants:
             await principals.remove_agent_user(admin, kafka_user(backend, grant))
-    # The host has seen its join token, and could enrol again with it.
-    tokens = sorted({grant.parent or "" for grant in grants} & backend.grants.keys())
-    await revoke(backend, by, [*tokens, *(grant.id for grant in grants)])
+    await revoke(backend, by, (grant.id for grant in grants))
     state = backend.views.pool_of_node(name)
     if state and state.nodes[name].service is Service.OPEN:
         closing = SetService(uuid.uuid4().hex, by, name, Service.CORDONED, REVOKED)
         await backend.order(Topic.ADMIN, state, closing)
     return reply({"name": name, "join_tokens": tokens})
+
+
+def _check_claim(backend: Backend, caller: Caller, name: str, key_digest: str) -> None:
+    live_grant(backend, caller.token)
+    if any(grant.digest != key_digest for grant in host_grants(backend, name)):
+        raise Failure(
+            409, f"another host is enrolled as {name}; run `gangline hosts revoke {name}` first"
+        )
 
 
 @contextlib.asynccontextmanager

@@ -8,7 +8,7 @@ from starlette.responses import Response
 from gangline.api.backend import Backend
 from gangline.api.caller import Caller, caller_of
 from gangline.api.gate import find_grant
-from gangline.api.grants import grant_row, issue, live_grants, mint, revoke
+from gangline.api.grants import grant_row, issue, live_grant, mint, revoke, tokens
 from gangline.api.http import SMALL_BODY_BYTES, Failure, fields_of, read_json, reply
 from gangline.api.routing import route
 from gangline.formats import fields as f
@@ -58,8 +58,8 @@ async def create_token(backend: Backend, request: Request) -> Response:
             raise Failure(403, "only an administrator makes tokens for another user or role")
         if lifetime is None or lifetime > LONGEST_MS:
             raise Failure(403, "only an administrator makes tokens that last over a year")
-    parent = None if caller.is_admin else caller.token
-    token, grant = mint(user, role, lifetime, note, parent)
+    parent = live_grant(backend, caller.token)
+    token, grant = mint(user, role, lifetime, note, None if caller.is_admin else parent)
     await _issue_for(backend, caller, grant)
     pin = fingerprint(backend.authority) if backend.authority else None
     return reply(grant_row(grant) | {"token": with_pin(token, pin), "url": backend.url}, 201)
@@ -87,7 +87,8 @@ async def revoke_token(backend: Backend, request: Request) -> Response:
 async def create_code(backend: Backend, request: Request) -> Response:
     """A link that signs the caller in to the console. No server is sent a URL's fragment."""
     caller = caller_of(request)
-    code, grant = mint(caller.user, caller.clearance, CODE_MS, "", caller.token, is_code=True)
+    parent = live_grant(backend, caller.token)
+    code, grant = mint(caller.user, caller.clearance, CODE_MS, "", parent, is_code=True)
     await _issue_for(backend, caller, grant)
     return reply(
         {"url": f"{backend.url}/#code={code}", "expires": grant_row(grant)["expires"]}, 201
@@ -102,7 +103,8 @@ async def exchange_code(backend: Backend, request: Request) -> Response:
     # The decider lets only one revocation succeed, so that two replicas cannot both accept it.
     if not (code and code.is_code and await revoke(backend, code.user, [code.id])):
         raise Failure(401, "this link was used or has expired; `gangline console` prints a new one")
-    token, grant = mint(code.user, code.clearance, SESSION_MS, "console", code.parent)
+    parent = live_grant(backend, code.parent)
+    token, grant = mint(code.user, code.clearance, SESSION_MS, "console", parent)
     await issue(backend, code.user, grant)
     return reply(grant_row(grant) | {"token": token}, 201)
 
@@ -111,12 +113,9 @@ def _tokens_of(backend: Backend, caller: Caller) -> list[Grant]:
     """One's own, but none above the present role. An administrator has everyone's."""
     return [
         grant
-        for grant in live_grants(backend)
-        if grant.clearance is not Clearance.HOST
-        and (
-            caller.is_admin
-            or (grant.user == caller.user and covers(caller.clearance, grant.clearance))
-        )
+        for grant in tokens(backend, live=True)
+        if caller.is_admin
+        or (grant.user == caller.user and covers(caller.clearance, grant.clearance))
     ]
 
 
