@@ -10,6 +10,7 @@ from gangline.agent.health.checker import Checker
 from gangline.agent.health.checks import CheckOptions, build_checks, parse_check
 from gangline.agent.health.device_watch import DeviceWatch
 from gangline.agent.health.outbox import Outbox
+from gangline.agent.launcher import LaunchOptions
 from gangline.agent.ledger import Ledger
 from gangline.agent.node import Node
 from gangline.agent.repairs import Repairer, RepairOptions
@@ -26,11 +27,12 @@ class Host:
 
     def __init__(self, folder):
         self.folder, self.boot, self.inventory = folder, "boot", emulate(8)
+        self.options = LaunchOptions("", folder, scratch=folder / "scratch")
 
     def with_agent(self, act):
         async def live():
             fresh = Ledger("n", self.boot, 0, wants_resync=False)
-            self.node = Node(self.folder / "agent", self.folder, fresh, 0, self.inventory)
+            self.node = Node(self.folder / "agent", self.options, fresh, 0, self.inventory)
             return await act()
 
         return asyncio.run(live())

@@ -130,12 +130,11 @@ def test_each_npu_table_gives_its_chips_and_a_built_in_product(name, cards, chip
 def test_npus_are_labelled_unless_the_operator_did_it(npu_smi):
     npu_smi.write_text(table("310P3", 2, 2, memory="1397 / 44280"))
     found = inspect("--json")
-    assert found["labels"] == {"accelerator-type": "300i-duo"}
+    assert found["labels"]["accelerator-type"] == "300i-duo"
+    assert found["labels"]["host-arch"] in ("huawei-x86", "huawei-arm")
     expected = {"model": "310p3", "board": "0x3c", "file": "/dev/davinci3", "memory_mib": 44280}
     assert found["devices"][3].items() >= expected.items()
-    assert inspect("--json", "--label=accelerator-type=own")["labels"] == {
-        "accelerator-type": "own"
-    }
+    assert inspect("--json", "--label=accelerator-type=own")["labels"]["accelerator-type"] == "own"
 
 
 def test_an_npus_health_is_a_fault_until_it_is_ok_again(host, npu_smi):

@@ -50,7 +50,7 @@ def test_a_replica_gets_its_variables_and_nothing_private_of_the_agents(host, mo
         ({"script": "kill -SEGV $$"}, 139, ""),
         ({"command": ["no-such-program"]}, 127, "command no-such-program: No such file"),
         ({"script": "true", "workdir": "/no/such"}, 127, "workdir /no/such: No such file"),
-        ({"script": "true", "secrets": ["ABSENT"]}, 1, "secret ABSENT cannot be read"),
+        ({"script": "true", "secrets": ["ABSENT"]}, 127, "secret ABSENT is not set"),
     ],
 )
 def test_an_exit_is_reported_with_its_cause(host, program, code, message):

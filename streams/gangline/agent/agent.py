@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from aiokafka.errors import KafkaError, OffsetOutOfRangeError
+from msgspec.structs import replace
 
 from gangline.agent import host
 from gangline.agent.devices.inventory import Inventory
@@ -17,12 +18,13 @@ from gangline.agent.health.checker import Checker
 from gangline.agent.health.checks import CheckOptions, When, build_checks
 from gangline.agent.health.device_watch import DeviceWatch
 from gangline.agent.health.outbox import Outbox
+from gangline.agent.launcher import LaunchOptions
 from gangline.agent.ledger import Ledger
-from gangline.agent.logs import serve_logs
 from gangline.agent.node import Node
 from gangline.agent.repairs import Repairer, RepairOptions
+from gangline.agent.sessions.switchboard import Switchboard
 from gangline.model.base import Refused
-from gangline.model.commands import Command, GangChunk, Start
+from gangline.model.commands import Command, GangChunk
 from gangline.model.faults import FaultEvent
 from gangline.model.nodes import Heartbeat, Registration
 from gangline.model.rendezvous import Member
@@ -36,13 +38,14 @@ log = logging.getLogger(__name__)
 
 SEND_TIMEOUT_S = 10
 SAVE_POSITION_S = 60
+PRUNE_EVERY_S = 60
 
 
 class AgentOptions(NamedTuple):
     name: str
     registration: Registration
     folder: Path
-    secrets: Path
+    launching: LaunchOptions
     repairs: RepairOptions
     checks: CheckOptions
     status_file: Path | None
@@ -50,11 +53,11 @@ class AgentOptions(NamedTuple):
 
 class Agent:
     def __init__(self, settings: Settings, options: AgentOptions, inventory: Inventory) -> None:
-        self._settings, self._options = settings, options
+        self._settings = settings
         folder, offer = options.folder, options.registration
         fresh = Ledger(options.name, host.boot_id(), offer.pool)
         node = self._node = Node(
-            folder, options.secrets, fresh, offer.heartbeat_ms, inventory, options.status_file
+            folder, options.launching, fresh, offer.heartbeat_ms, inventory, options.status_file
         )
         self._outbox = Outbox(options.name, folder / "faults.json")
         checks = build_checks(options.checks, folder / "ports.json")
@@ -63,6 +66,8 @@ class Agent:
         self._repairer = Repairer(
             node, inventory, self._checker, self._watch, options.repairs, folder / "repair"
         )
+        self._switchboard = Switchboard(node, folder)
+        self._offer = replace(offer, key_digest=self._switchboard.key_digest)
         self._session = uuid.uuid4().hex
         self._beat: Heartbeat | None = None
         self._work = node.subscribe()
@@ -97,8 +102,8 @@ class Agent:
 
     async def _keep_house(self) -> None:
         while True:
-            self._node.prune_logs()
-            await asyncio.sleep(3600)
+            await asyncio.to_thread(self._node.prune_logs)
+            await asyncio.sleep(PRUNE_EVERY_S)
 
     async def _stay_connected(self) -> None:
         await self._may_connect.wait()
@@ -116,7 +121,7 @@ class Agent:
             bus.producer(enable_idempotence=False, acks="all") as producer,
             bus.consumer() as commands,
         ):
-            if (pool := self._options.registration.pool) >= bus.layout.pools:
+            if (pool := self._offer.pool) >= bus.layout.pools:
                 raise Refused(f"there is no pool {pool}: the cluster has {bus.layout.pools}")
             await bus.publish_schemas(producer, Heartbeat, FaultEvent)
             # The place to read from is fixed before the first heartbeat can draw an answer.
@@ -128,7 +133,7 @@ class Agent:
                 self._outbox.deliver(send_fault),
                 self._obey(bus, commands),
                 self._fetch_gangs(bus),
-                serve_logs(bus, self._node),
+                self._switchboard.listen(bus),
             )
 
     async def _send(
@@ -138,7 +143,7 @@ class Agent:
             await bus.send_for_node(producer, topic, message.node, message)
 
     async def _send_heartbeats(self, bus: Bus, producer: Producer) -> None:
-        node, offer = self._node, self._options.registration
+        node, offer = self._node, self._offer
         while True:
             node.changed.clear()
             first = self._beat is None
@@ -199,24 +204,23 @@ class Agent:
         node = self._node
         while True:
             self._work.clear()
-            wanted = {held.start.gang_offset for held in node.unstarted()}
+            wanted = node.wanted_gangs()
             node.gangs = {offset: node.gangs[offset] for offset in node.gangs if offset in wanted}
-            for held in node.unstarted():
-                if (offset := held.start.gang_offset) is not None and offset not in node.gangs:
-                    try:
-                        node.gangs[offset] = await self._read_gang(bus, held.start)
-                    except OffsetOutOfRangeError:
-                        held.gone("could not start, because its gang's members have expired")
-                    self._node.act()
+            for offset in sorted(wanted - node.gangs.keys()):
+                try:
+                    node.gangs[offset] = await self._read_gang(bus, offset)
+                except OffsetOutOfRangeError:
+                    node.give_up_gang(offset)
+                node.act()
             await self._work.wait()
 
-    async def _read_gang(self, bus: Bus, start: Start) -> list[Member]:
+    async def _read_gang(self, bus: Bus, offset: int) -> list[Member]:
         """A commit does not show on all partitions at once, so this may have to wait."""
         partition = bus.partition(Topic.GANGS, self._node.ledger.pool)
         members: list[Member] = []
         async with bus.consumer() as consumer:
             consumer.assign([partition])
-            consumer.seek(partition, start.gang_offset)
+            consumer.seek(partition, offset)
             while True:
                 chunk = await bus.decode_own(await consumer.getone(), GangChunk)
                 members += chunk.members

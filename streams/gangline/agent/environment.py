@@ -1,70 +1,59 @@
-"""The variables that a replica starts with."""
+"""The variables that tell a replica who and where it is."""
 
-import os
 from pathlib import Path
 
-from gangline.agent.keeper import PROGRESS, STOP_REASON
-from gangline.agent.ledger import Held
+from gangline.agent import rendezvous
+from gangline.agent.launching.order import GANG_FILE, INFO, PROGRESS, STOP_REASON
+from gangline.model.commands import Launch, Start
 from gangline.model.rendezvous import Member
 from gangline.model.shapes import from_milli
 
-GANG_FILE = "gang.json"
-# All that a replica inherits. The agent's own environment names its Kafka credentials.
-INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "TZ", "TMPDIR")
+# Far below what Linux and container engines allow one variable.
+MOST_NODES_LENGTH = 32_000
 
 
-class MissingSecret(Exception):
-    pass
-
-
-def replica_environment(
-    node: str,
-    held: Held,
-    members: list[Member],
-    folder: Path,
-    secrets: Path,
-    visible: dict[str, str],
+def default_variables(
+    start: Start, launch: Launch, members: list[Member], home: Path
 ) -> dict[str, str]:
-    start, rank = held.start, held.launch.rank
-    devices = ",".join(map(str, held.launch.devices))
-    master = {"MASTER_ADDR": members[0].address, "MASTER_PORT": str(start.port)}
-    defaults = {name: os.environ[name] for name in INHERITED if name in os.environ}
-    defaults["PYTHONUNBUFFERED"] = "1"  # so that `logs` shows output as it is printed
-    if start.rendezvous and start.rendezvous.framework == "pytorch":
-        defaults |= master | {f"PET_{name}": value for name, value in master.items()}
-        defaults |= {
-            "RANK": str(rank),
-            "WORLD_SIZE": str(start.replicas),
-            "PET_NODE_RANK": str(rank),
-            "PET_NNODES": str(start.replicas),
-            "PET_NPROC_PER_NODE": str(max(1, len(held.launch.devices))),
-        }
-    ours = master | {
+    """Those that the job's own `env` may replace."""
+    env = {"PYTHONUNBUFFERED": "1"}  # so that `logs` shows output as it is printed
+    env |= rendezvous.variables(start, launch.rank, members)
+    if (ascend := start.rendezvous and start.rendezvous.ascend) and ascend.rank_table:
+        folder = (start.program.container and ascend.rank_table_folder) or home / INFO
+        env["RANK_TABLE_FILE"] = str(Path(folder, rendezvous.RANK_TABLE))
+    return env
+
+
+def own_variables(
+    node: str, start: Start, launch: Launch, members: list[Member], home: Path
+) -> dict[str, str]:
+    role_rank = launch.rank
+    for role in start.rendezvous.roles if start.rendezvous else []:
+        if role.name == start.role:
+            break
+        role_rank -= role.replicas
+    nodes = ",".join(member.address for member in members)
+    ours = {
         "JOB": start.name,
         "JOB_ID": start.job,
-        "ATTEMPT": str(start.attempt),
+        "LAUNCH": launch.id,
+        "ARRAY": start.array,
+        "INDEX": start.index,
+        "ATTEMPT": start.attempt,
         "ROLE": start.role,
-        "RANK": str(rank),
-        "REPLICAS": str(start.replicas),
+        "RANK": launch.rank,
+        "ROLE_RANK": role_rank,
+        "REPLICA_NAME": f"{start.name}-{start.role.lower()}-{role_rank}",
+        "REPLICAS": start.replicas,
         "NODE": node,
-        "DEVICES": devices,
-        "GANG_FILE": str(folder / GANG_FILE),
-        "STOP_FILE": str(folder / STOP_REASON),
-        "PROGRESS_FILE": str(folder / PROGRESS),
-        "DEVICE_SHARE": str(from_milli(start.share)),
+        "ADDRESS": next((each.address for each in members if each.node == node), None),
+        "NODES": nodes if len(nodes) <= MOST_NODES_LENGTH else None,
+        "MASTER_ADDR": members[0].address,
+        "MASTER_PORT": start.port,
+        "DEVICES": ",".join(map(str, launch.devices)),
+        "DEVICE_SHARE": from_milli(start.share),
+        "GANG_FILE": home / INFO / GANG_FILE,
+        "STOP_FILE": home / INFO / STOP_REASON,
+        "PROGRESS_FILE": home / PROGRESS,
     }
-    return (
-        defaults
-        | start.program.env
-        | {name: _secret(secrets, name) for name in start.program.secrets}
-        | {f"GANGLINE_{name}": value for name, value in ours.items()}
-        | {"CUDA_VISIBLE_DEVICES": devices, "ASCEND_RT_VISIBLE_DEVICES": devices}
-        | visible
-    )
-
-
-def _secret(folder: Path, name: str) -> str:
-    try:
-        return (folder / Path(name).name).read_text().removesuffix("\n")
-    except (OSError, ValueError) as error:
-        raise MissingSecret(f"secret {name} cannot be read from {folder}") from error
+    return {f"GANGLINE_{name}": str(value) for name, value in ours.items() if value is not None}

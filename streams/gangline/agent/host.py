@@ -1,6 +1,7 @@
 """What this machine has."""
 
 import os
+import platform
 from pathlib import Path
 
 import psutil
@@ -19,3 +20,10 @@ def cpu_milli() -> int:
 
 def memory_mib() -> int:
     return psutil.virtual_memory().total >> 20
+
+
+def labels() -> dict[str, str]:
+    """Those that stock Kubernetes and MindCluster manifests select nodes by."""
+    names = {"x86_64": ("amd64", "huawei-x86"), "aarch64": ("arm64", "huawei-arm")}
+    keys = ("kubernetes.io/arch", "host-arch")
+    return dict(zip(keys, names.get(platform.machine(), ()), strict=False))

@@ -22,6 +22,8 @@ class Held(Struct, gc=False):
     paused: bool = False
     resumed: bool = False  # it takes the place of one that was paused
     abort_reason: str | None = None
+    peers: Start | None = None  # of a later attempt, until the replica has been told of them
+    last_attempt: int = 0
 
     @property
     def place(self) -> str:
@@ -41,12 +43,14 @@ class Held(Struct, gc=False):
     def started(self) -> None:
         self.status = ReplicaStatus(self.launch.id, RUNNING, self.launch.devices)
 
-    def ended(self, exit_code: int, message: str = "", aborted: bool = False) -> None:
+    def ended(self, exit_code: int, message: str = "", aborted: bool = False, at: int = 0) -> None:
         if aborted:
             self.abort(message)
         state = ABORTED if self.abort_reason else EXITED
         message = (self.abort_reason or message)[: limits.TEXT_LENGTH]
-        self.status = ReplicaStatus(self.launch.id, state, self.launch.devices, exit_code, message)
+        self.status = ReplicaStatus(
+            self.launch.id, state, self.launch.devices, exit_code, message, at
+        )
 
     def skip_if_unstarted(self) -> None:
         """For one that is to be stopped and has no process."""
@@ -97,6 +101,7 @@ class Ledger(Struct):
                 held.warn_ms, held.paused = stop.warn_ms, stop.pause
                 if stop.pause:
                     self.paused[held.place] = held
+        self._note_peers(command.start)
         for launch_id in command.forget:
             if launch_id in self.held and self.held[launch_id].status.ended:
                 del self.held[launch_id]
@@ -132,6 +137,14 @@ class Ledger(Struct):
         return (
             previous if previous and beat == previous else replace(beat, counter=beat.counter + 1)
         )
+
+    def _note_peers(self, starts: list[Start]) -> None:
+        latest = {start.job: start for start in starts if start.attempt}
+        for held in self.held.values() if latest else ():
+            start = latest.get(held.start.job)
+            known = max(held.start.attempt, held.last_attempt)
+            if start and start.attempt > known and held.stop_grace_ms is None:
+                held.peers, held.last_attempt = replace(start, launches=[]), start.attempt
 
     def _drop_unlisted(self, command: Command) -> None:
         listed = {launch.id for start in command.start for launch in start.launches}

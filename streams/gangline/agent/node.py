@@ -3,29 +3,32 @@
 import asyncio
 import contextlib
 import logging
-import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
 
-from gangline.agent.devices.inventory import Inventory
-from gangline.agent.environment import GANG_FILE, MissingSecret, replica_environment
+from gangline.agent.devices.inventory import Inventory, emulate
+from gangline.agent.gang_files import GangFiles
 from gangline.agent.host import boot_id
-from gangline.agent.keeper import HangRule
+from gangline.agent.keeper import now_ms
+from gangline.agent.launcher import Launcher, LaunchOptions
+from gangline.agent.launching.order import COULD_NOT_START, Exit
 from gangline.agent.ledger import STARTING, Held, Ledger
-from gangline.agent.runner import KILLED, Replica
+from gangline.agent.runner import KILLED, Replica, traces_of
 from gangline.agent.status_file import StatusFile
 from gangline.agent.storage import load, store
 from gangline.model.base import Refused
+from gangline.model.commands import Start
 from gangline.model.rendezvous import Member
 
 log = logging.getLogger(__name__)
 
 KILL_PATIENCE_S = 3
-LOG_RETENTION_S = 7 * 86_400
+KEEP_MS = 7 * 86_400_000
 _LEDGER_FILE, _LAUNCH_FILE, _STATUS_FILE = "ledger.json", "launch.json", "status.json"
+_KEEP_FILE = "keep.json"
 
 
 class _Saved(msgspec.Struct):
@@ -37,15 +40,15 @@ class Node:
     def __init__(
         self,
         folder: Path,
-        secrets: Path,
+        options: LaunchOptions,
         fresh: Ledger,
         heartbeat_ms: int = 0,
         inventory: Inventory | None = None,
         status_file: Path | None = None,
     ) -> None:
-        self._heartbeat_ms, self._inventory = heartbeat_ms, inventory
+        self._launcher = Launcher(fresh.node, options, inventory or emulate(0), heartbeat_ms)
         self._status = StatusFile(status_file or folder / _STATUS_FILE)
-        self._folder, self._secrets = folder, secrets
+        self._folder, self.options = folder, options
         self.launches = folder / "launches"
         self.launches.mkdir(parents=True, exist_ok=True)
         self.ledger = fresh
@@ -84,10 +87,35 @@ class Node:
 
     def reconcile(self) -> None:
         self.enforce_stops()
-        for held in self.unstarted():
-            members = held.start.members or self.gangs.get(held.start.gang_offset or 0)
-            if members and all(allows(held) for allows in self.gates):
-                self._start(held, members)
+        with GangFiles() as files:
+            for held in self.unstarted():
+                members = self._members(held.start)
+                if members and all(allows(held) for allows in self.gates):
+                    self._start(held, members, files)
+            for launch, replica in self._running.items():
+                held = self.ledger.held[launch]
+                if held.peers and (members := self._members(held.peers)):
+                    try:
+                        files.put(Path(traces_of(replica.folder).home), held.peers, members)
+                    except (OSError, Refused) as error:
+                        log.warning("cannot tell %s of its new peers: %s", launch, error)
+                    held.peers = None
+
+    def _members(self, start: Start) -> list[Member] | None:
+        return start.members or self.gangs.get(start.gang_offset or 0)
+
+    def wanted_gangs(self) -> set[int]:
+        """The offsets on `gangs` that some replica waits for."""
+        starts = [held.start for held in self.unstarted()]
+        starts += [held.peers for held in self.live() if held.peers]
+        return {start.gang_offset for start in starts if start.gang_offset is not None}
+
+    def give_up_gang(self, offset: int) -> None:
+        for held in self.live():
+            if held.status.state is STARTING and held.start.gang_offset == offset:
+                held.gone("could not start, because its gang's members have expired")
+            if held.peers and held.peers.gang_offset == offset:
+                held.peers = None
 
     def enforce_stops(self) -> None:
         for launch, held in self.ledger.held.items():
@@ -144,10 +172,14 @@ class Node:
                     await self.changed.wait()
 
     def prune_logs(self) -> None:
+        """It blocks, since a replica may have left any amount in its folder."""
         for folder in self.launches.iterdir():
-            old = time.time() - folder.stat().st_mtime > LOG_RETENTION_S
-            if old and folder.name not in self.ledger.held:
-                shutil.rmtree(folder, ignore_errors=True)
+            if folder.name not in self.ledger.held:
+                with contextlib.suppress(OSError):
+                    keep_ms = load(folder / _KEEP_FILE, int)
+                    age_ms = 1000 * (time.time() - folder.stat().st_mtime)
+                    if age_ms > (KEEP_MS if keep_ms is None else keep_ms):
+                        Replica(folder).discard()
 
     def _load(self) -> None:
         if (saved := _read(self._folder)) is None:
@@ -172,9 +204,11 @@ class Node:
                 self._watch(held, replica)
             elif held and not held.status.ended and replica.was_started:
                 if ending := replica.finish():
-                    held.ended(*ending)
+                    held.ended(*msgspec.structs.astuple(ending))
                 else:
                     held.gone("was killed together with its agent")
+            elif replica.was_started and not replica.left_word:
+                replica.kill()  # an engine keeps its containers even across a reboot
         for launch, held in self.ledger.held.items():
             if (
                 not held.status.ended
@@ -183,25 +217,19 @@ class Node:
             ):
                 held.gone("left no trace on its node")
 
-    def _start(self, held: Held, members: list[Member]) -> None:
-        replica, program = Replica(self.launches / held.launch.id), held.start.program
+    def _start(self, held: Held, members: list[Member], files: GangFiles) -> None:
+        replica = Replica(self.launches / held.launch.id)
         try:
             replica.prepare()
-            (replica.folder / GANG_FILE).write_bytes(msgspec.json.encode(members))
             (replica.folder / _LAUNCH_FILE).write_bytes(msgspec.json.encode(held))
-            inventory, devices, hang = self._inventory, held.launch.devices, held.start.hang
-            visible = inventory.variables(devices) if inventory else {}
-            env = replica_environment(
-                self.ledger.node, held, members, replica.folder, self._secrets, visible
-            )
-            # Contact is overdue only once the next heartbeat should have been sent.
-            lease = held.start.cut_off_ms and held.start.cut_off_ms + self._heartbeat_ms
-            workdir = program.workdir or str(replica.folder)
-            real = bool(devices and inventory and not inventory.emulated)
-            rule = HangRule(hang.after_ms / 1000, hang.by_progress, real) if hang else None
-            replica.start(program.command, workdir, env, held.start.grace_ms, lease, rule)
-        except MissingSecret as error:
-            held.ended(1, str(error))
+            if (keep_ms := held.start.program.keep_ms) is not None:
+                (replica.folder / _KEEP_FILE).write_text(str(keep_ms))
+            order = self._launcher.prepare(held, members, replica.folder)
+            files.put(Path(order.traces.home), held.start, members)
+            replica.start(order)
+        except Refused as refusal:
+            replica.finish()
+            held.ended(COULD_NOT_START, str(refusal), at=now_ms())
         except OSError as error:
             replica.finish()
             held.gone(f"could not be started by its node: {error}")
@@ -215,8 +243,15 @@ class Node:
 
         def on_exit() -> None:
             loop.remove_reader(control)
+            if replica.left_word:
+                report()
+            else:
+                loop.run_in_executor(None, replica.kill).add_done_callback(lambda _: report())
+
+        def report() -> None:
             del self._running[held.launch.id]
-            held.ended(*replica.finish() or (KILLED, "its keeper process was killed"))
+            ending = replica.finish() or Exit(KILLED, "its keeper process was killed")
+            held.ended(*msgspec.structs.astuple(ending))
             log.info("%s ended with code %d", held.launch.id, held.status.exit_code)
             self.after_exit(held)
             self._announce()
@@ -230,7 +265,8 @@ async def stop_replicas(folder: Path, most_grace_ms: int) -> None:
     """Stop what an agent left running. Its next start reports them as the node's doing."""
     saved = _read(folder)
     fresh = Ledger(saved.ledger.node, boot_id(), saved.ledger.pool) if saved else Ledger("", "", 0)
-    await Node(folder, folder, fresh).abort_all("was stopped by `gangline down`", most_grace_ms)
+    node = Node(folder, LaunchOptions(), fresh)
+    await node.abort_all("was stopped by `gangline down`", most_grace_ms)
 
 
 def _read(folder: Path) -> _Saved | None:

@@ -18,6 +18,7 @@ from gangline.agent.devices.nvidia import REMAP_PENDING
 from gangline.agent.health.checker import Checker
 from gangline.agent.health.checks import When
 from gangline.agent.health.device_watch import DeviceWatch
+from gangline.agent.launching.order import Order, sendable
 from gangline.agent.ledger import Held
 from gangline.agent.node import Node
 from gangline.agent.runner import KILLED, OUTPUT, Replica, last_words
@@ -25,6 +26,7 @@ from gangline.agent.storage import load, store
 from gangline.model import limits
 from gangline.model.commands import Repair
 from gangline.model.nodes import RepairResult
+from gangline.model.programs import Program
 
 log = logging.getLogger(__name__)
 
@@ -142,8 +144,8 @@ class Repairer:
         }
         self._command.prepare()
         store(self._order_file, repair)
-        timeout_ms = round(self._options.timeout_s * 1000)
-        self._command.start(command, str(Path.cwd()), {**os.environ, **variables}, 0, timeout_ms)
+        program = Program(command, str(Path.cwd()), sendable(os.environ) | variables)
+        self._command.start(Order(program, lease_s=self._options.timeout_s))
 
     async def _command_ends(self) -> bool:
         """Its keeper kills it in time, but a process that is stuck in a driver cannot die."""

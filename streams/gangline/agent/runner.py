@@ -6,23 +6,69 @@ import errno
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO
 
+import msgspec
 import psutil
 
 from gangline.agent import keeper
+from gangline.agent.launching import folders
+from gangline.agent.launching import order as files
+from gangline.agent.launching.order import Entry, Exit, Order, Traces
+from gangline.agent.launching.traces import sweep
+from gangline.agent.storage import load
+from gangline.model.base import Refused
 
-OUTPUT = keeper.OUTPUT.name
+OUTPUT = files.OUTPUT.name
 KILLED = 137
 
 
-class Exit(NamedTuple):
-    code: int
-    message: str
-    aborted: bool = False
+def traces_of(folder: Path) -> Traces:
+    return load(folder / files.TRACES, Traces) or Traces()
+
+
+@contextlib.contextmanager
+def info_folder(folder: Path) -> Iterator[int]:
+    """A descriptor of the folder of a launch's `GANGLINE_STOP_FILE`."""
+    with folders.info(traces_of(folder).home or folder) as descriptor:
+        yield descriptor
+
+
+async def enter(
+    folder: Path,
+    command: list[str],
+    stdin: int,
+    stdout: int,
+    stderr: int,
+    *,
+    terminal: bool = False,
+    env: dict[str, str] | None = None,
+) -> int:
+    """Run a command inside a running replica, and return its exit code. Cancelling hangs up.
+
+    The streams are handed over before the first wait. With `terminal`, `stdin` controls it.
+    """
+    loop = asyncio.get_running_loop()
+    with socket.socket(socket.AF_UNIX) as door:
+        door.setblocking(False)
+        try:
+            near = os.open(folder, os.O_RDONLY)  # a socket's own path may have only 107 bytes
+            try:
+                door.connect(f"/proc/self/fd/{near}/{files.DOOR}")
+            finally:
+                os.close(near)
+            socket.send_fds(door, [b"\n"], [stdin, stdout, stderr])
+            entry = msgspec.json.encode(Entry(command, terminal, env or {}))
+            await loop.sock_sendall(door, entry + b"\n")
+            answer = await loop.sock_recv(door, 1)
+        except OSError as error:
+            raise Refused("the replica is not running") from error
+    return answer[0] if answer else KILLED
 
 
 def last_words(output: IO[bytes]) -> str:
@@ -43,28 +89,18 @@ class Replica:
 
     def prepare(self) -> None:
         self._detach()
-        shutil.rmtree(self.folder, ignore_errors=True)
-        self.folder.mkdir(parents=True)
+        self.discard()
+        self.folder.mkdir(0o700, parents=True)
 
-    def start(
-        self,
-        command: list[str],
-        workdir: str,
-        env: dict[str, str],
-        grace_ms: int,
-        lease_ms: int | None,
-        hang: keeper.HangRule | None = None,
-    ) -> None:
-        os.mkfifo(self.folder / keeper.CONTROL, 0o600)
-        order: dict[str, object] = {
-            "command": command,
-            "workdir": workdir,
-            "env": env,
-            "grace_s": grace_ms / 1000,
-            "hang": hang,
-        }
-        order["lease_s"] = lease_ms and lease_ms / 1000
-        held = os.open(self.folder / keeper.CONTROL, os.O_RDWR)
+    def discard(self) -> None:
+        """Remove its folders."""
+        if home := traces_of(self.folder).home:
+            shutil.rmtree(home, ignore_errors=True)
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def start(self, order: Order) -> None:
+        os.mkfifo(self.folder / files.CONTROL, 0o600)
+        held = os.open(self.folder / files.CONTROL, os.O_RDWR)
         try:
             self.attach()
             with (self.folder / OUTPUT).open("ab") as output:
@@ -84,13 +120,13 @@ class Replica:
             os.close(held)
         assert self._child.stdin
         with self._child.stdin as stdin:
-            stdin.write(json.dumps(order).encode())
+            stdin.write(msgspec.json.encode(order))
 
     def attach(self) -> bool:
         """Say whether its keeper lives. If so, `control` turns readable when that ends."""
         self._detach()
         try:
-            self.control = os.open(self.folder / keeper.CONTROL, os.O_WRONLY | os.O_NONBLOCK)
+            self.control = os.open(self.folder / files.CONTROL, os.O_WRONLY | os.O_NONBLOCK)
         except OSError as error:
             if error.errno not in (errno.ENXIO, errno.ENOENT):
                 raise
@@ -98,7 +134,7 @@ class Replica:
 
     @property
     def was_started(self) -> bool:
-        return (self.folder / keeper.PROCESS).exists()
+        return (self.folder / files.PROCESS).exists()
 
     async def wait(self) -> None:
         """Until its keeper is gone."""
@@ -138,16 +174,26 @@ class Replica:
         self._detach()
         if self._child:
             self._child.wait()
-        try:
-            return Exit(**json.loads((self.folder / keeper.EXIT).read_text()))
-        except (OSError, ValueError):
+        if (ending := load(self.folder / files.EXIT, Exit)) is None:
             self.kill()
-            return None
+        return ending
+
+    @property
+    def left_word(self) -> bool:
+        """Whether its keeper cleared up after it. If not, `finish` has to, which takes time."""
+        return (self.folder / files.EXIT).exists()
 
     def kill(self) -> None:
         """All of it, keeper included: nothing may go on using devices that are reported free."""
+        if not (swept := self.folder / "swept").exists():
+            self._kill_session()
+            sweep(traces_of(self.folder), dict(os.environ))
+            with contextlib.suppress(OSError):
+                swept.touch()
+
+    def _kill_session(self) -> None:
         try:
-            keeper_was = json.loads((self.folder / keeper.PROCESS).read_text())
+            keeper_was = json.loads((self.folder / files.PROCESS).read_text())
         except (OSError, ValueError):
             return
         session = keeper_was["session"]

@@ -1,6 +1,7 @@
 """The `agent` command."""
 
 import shlex
+import shutil
 import socket
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,6 +20,10 @@ app = typer.Typer()
 @app.command()
 def agent(
     brokers: Brokers = None,
+    join: Annotated[str | None, typer.Option(metavar="URL", help="Enrol with this API.")] = None,
+    token: Annotated[
+        str | None, typer.Option(envvar="GANGLINE_JOIN_TOKEN", help="A join token.")
+    ] = None,
     name: Annotated[str | None, typer.Option(help="[default: the host name]")] = None,
     address: Annotated[str | None, typer.Option(help="For peers. [default: the host name]")] = None,
     devices: Annotated[
@@ -50,6 +55,37 @@ def agent(
     ] = False,
     pool: Annotated[int, typer.Option(min=0)] = 0,
     heartbeat: Annotated[str, typer.Option(metavar="TIME", help="Time between heartbeats.")] = "5s",
+    owner: Annotated[
+        str | None,
+        typer.Option(
+            metavar="USER",
+            envvar="GANGLINE_OWNER",
+            help="On a private cluster: whose jobs run as the agent's own account, even root.",
+        ),
+    ] = None,
+    scratch: Annotated[
+        Path, typer.Option(envvar="GANGLINE_SCRATCH", help="For the folders of users' replicas.")
+    ] = Path("/var/lib/gangline-jobs"),
+    container_engine: Annotated[
+        str,
+        typer.Option(
+            metavar="COMMAND",
+            envvar="GANGLINE_CONTAINER_ENGINE",
+            help="docker, podman, nerdctl or apptainer, with any global flags.",
+        ),
+    ] = "",
+    container_options: Annotated[
+        str,
+        typer.Option(
+            metavar="FLAGS", envvar="GANGLINE_CONTAINER_OPTIONS", help="For every container."
+        ),
+    ] = "",
+    secret_command: Annotated[
+        str,
+        typer.Option(
+            envvar="GANGLINE_SECRET_COMMAND", help="Prints the secret whose name is appended."
+        ),
+    ] = "",
     reset_command: Annotated[
         str, typer.Option(help="Resets the ring of the device whose index or UUID is appended.")
     ] = "",
@@ -100,9 +136,13 @@ def agent(
     from gangline.agent.devices.inventory import Inventory, discover, emulate
     from gangline.agent.health.checks import CheckOptions, parse_check
     from gangline.agent.inspection import inspect_host
+    from gangline.agent.launcher import LaunchOptions
+    from gangline.agent.launching.order import Engine
     from gangline.agent.repairs import RepairOptions
     from gangline.formats import fields as f
     from gangline.formats.shapes import amounts
+    from gangline.local.accounts import own_account
+    from gangline.local.joining import agent_settings
     from gangline.model.nodes import Device, Registration
     from gangline.model.products import PRODUCT_LABEL
     from gangline.model.units import parse_cpu, parse_duration, parse_memory
@@ -114,6 +154,9 @@ def agent(
             "cpu": cpu,
             "memory": memory,
             "heartbeat": heartbeat,
+            "container-engine": container_engine,
+            "container-options": container_options,
+            "secret-command": secret_command,
             "reset-command": reset_command,
             "reboot-command": reboot_command,
             "repair-timeout": repair_timeout,
@@ -140,6 +183,15 @@ def agent(
         seconds("repair-timeout"),
         ignore_holder or [],
     )
+    launching = LaunchOptions(
+        owner or None,
+        home.path / "secrets",
+        words("secret-command"),
+        scratch.absolute(),
+        Engine(words("container-engine"), words("container-options")),
+    )
+    if launching.engine.command and not shutil.which(launching.engine.command[0]):
+        flags.complain("container-engine", f"there is no program {launching.engine.command[0]}")
     checks = CheckOptions(
         flags.take("check", f.each(parse_check), []),
         # The home does not exist before the first start.
@@ -161,7 +213,9 @@ def agent(
         flags.take("cpu", f.within(parse_cpu, 1, limits.CPU_MILLI), host.cpu_milli()),
         flags.take("memory", f.within(parse_memory, 1, limits.MEMORY_MIB), host.memory_mib()),
         [],
-        _pairs(label) | ({host.EMULATED_LABEL: "true"} if devices is not None else {}),
+        host.labels()
+        | _pairs(label)
+        | ({host.EMULATED_LABEL: "true"} if devices is not None else {}),
         pool,
         flags.take("heartbeat", f.within(parse_duration, 100, limits.HEARTBEAT_INTERVAL_MS), 5000),
         resources=flags.take("resource", amounts, {}),
@@ -174,14 +228,21 @@ def agent(
     f.refuse_any(map(str, [*name_problems("--name", node), *flags.problems]))
 
     def take_stock(roster_file: Path | None) -> tuple[Inventory, Registration]:
-        found = asyncio.run(discover(roster_file)) if devices is None else emulate(devices)
+        found = asyncio.run(discover(roster_file)) if devices is None else emulate(devices, node)
         # A lost device cannot say what it is, and the first one's model names the node's product.
         usual = next((chip.model for chip in found.chips if chip.model), "")
         product = next((chip.product for chip in found.chips if chip.product), "")
         whole = msgspec.structs.replace(
             offer,
             devices=[
-                Device(index, model or chip.model or usual, npu_cores, chip.board)
+                Device(
+                    index,
+                    model or chip.model or usual,
+                    npu_cores,
+                    chip.board,
+                    chip.address,
+                    chip.super_id,
+                )
                 for index, chip in enumerate(found.chips)
             ],
             labels=({PRODUCT_LABEL: product} if product else {}) | offer.labels,
@@ -194,7 +255,10 @@ def agent(
     if inspect:
         show(asyncio.run(inspect_host(*take_stock(None), checks)), as_json, _describe)
         return
-    settings = home.settings(brokers, for_agent=True)
+    settings = agent_settings(home, node, brokers, join, token)
+    ours = home.cluster()
+    if not owner and ours and not ours.public_ports and settings == ours.agent_settings:
+        launching.owner = own_account()  # one more node for this home's private cluster
     settings.client_options()  # a bad setting is refused now, not retried for ever
 
     async def run(options: AgentOptions, inventory: Inventory) -> None:
@@ -202,10 +266,9 @@ def agent(
 
     with home.lock(f"agent-{node}", f"an agent for {node} already runs in {home.path}"):
         folder = home.folder("agents", node)
+        home.folder("secrets")
         inventory, whole = take_stock(folder / "devices.json")
-        options = AgentOptions(
-            node, whole, folder, home.folder("secrets"), repairs, checks, status_file
-        )
+        options = AgentOptions(node, whole, folder, launching, repairs, checks, status_file)
         run_until_signalled(run(options, inventory))
 
 
