@@ -37,11 +37,12 @@ def parse_documents(data: bytes, source: str) -> list[Any]:
         events = yaml.parse(data, Loader=quick or yaml.BaseLoader)
         return [each for each in _Builder(events, source).documents() if each is not None]
     except yaml.MarkedYAMLError as error:
-        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        where = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         cause = " ".join(filter(None, [error.context, error.problem]))
-        raise Refused(f"{source}: {line}not valid YAML or JSON: {cause}") from error
-    except yaml.YAMLError as error:
-        raise Refused(f"{source}: is not text in UTF-8 or UTF-16") from error
+        raise Refused(f"{source}: {where}not valid YAML or JSON: {cause}") from error
+    except yaml.reader.ReaderError as error:
+        line = data.count(b"\n", 0, error.position) + 1
+        raise Refused(f"{source}: is not text in UTF-8 or UTF-16, at line {line}") from error
 
 
 def _text(scalar: str) -> str:

@@ -2,7 +2,7 @@
 
 from gangline.core.placement.rings import is_legal
 from gangline.core.placement.room import Catalogue
-from gangline.formats.manifests.draft import ASCEND, Draft, Pod
+from gangline.formats.manifests.draft import ASCEND_910, Draft, Pod
 from gangline.formats.manifests.parts import Reason, whole
 from gangline.model import limits
 from gangline.model.nodes import Registration
@@ -13,7 +13,14 @@ from gangline.model.validation import Problem
 
 SCHEDULE_POLICY = "huawei.com/schedule_policy"
 _SOFT_SHARE = "huawei.com/scheduler.softShareDev.aicoreQuota"
-_POLICIES = {"chip4-node8": "module", "chip2-node8-sp": "module-a3-8-super-pod"}
+# Those that are not a product's alias. Two products share the first, and the chip tells which.
+_POLICIES = {
+    **dict.fromkeys(["chip4-node8", "chip4-node16", "chip1-node8", "chip1-node16"], "atlas-350"),
+    "chip2-node8": "module-a3-16",
+    "chip2-node8-sp": "module-a3-8-super-pod",
+    "chip8-node8-sp": "atlas-850-super-pod",
+    "chip8-node8-ra64-sp": "atlas-950-super-pod",
+}
 
 
 def take_chips(draft: Draft) -> None:
@@ -36,13 +43,14 @@ def take_chips(draft: Draft) -> None:
 def products_of(draft: Draft, pod: Pod) -> list[str]:
     """The built-in products that the manifest names for this role."""
     if policy := draft.tag(SCHEDULE_POLICY):
+        if (policy, pod.device_resource) == ("chip4-node8", ASCEND_910):
+            return ["module"]
         if product := _product_named(_POLICIES.get(policy, policy)):
             return [product]
         cause = f"{Reason.POLICY}: is no built-in product, so each node's own rules apply"
         draft.tagged(SCHEDULE_POLICY).note(SCHEDULE_POLICY, cause)
         return []
-    shapes = (pod.role, *pod.role.alternatives)
-    named = [name for shape in shapes for name in shape.rules.require.get(PRODUCT_LABEL, [])]
+    named = [name for rules in pod.rules for name in rules.require.get(PRODUCT_LABEL, [])]
     products = list(map(_product_named, dict.fromkeys(named)))
     if not all(products):
         cause = f"{Reason.POLICY}: its {PRODUCT_LABEL} is no built-in product, so is not checked"
@@ -50,9 +58,9 @@ def products_of(draft: Draft, pod: Pod) -> list[str]:
         return []
     if products:
         return products
-    if draft.tag("sp-block"):
-        return ["module-a3-16-super-pod"]
-    return ["module"] if pod.device_resource == f"{ASCEND}Ascend910" else []
+    if pod.device_resource != ASCEND_910:
+        return []
+    return ["module-a3-16-super-pod" if draft.tag("sp-block") else "module"]
 
 
 def _product_named(name: str) -> str:

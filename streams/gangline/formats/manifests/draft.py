@@ -8,8 +8,10 @@ from msgspec.structs import replace
 from gangline.formats.manifests.companions import Companions
 from gangline.formats.manifests.parts import Part
 from gangline.model.jobs import JobSpec, Role
+from gangline.model.shapes import Rules
 
 ASCEND = "huawei.com/"
+ASCEND_910 = f"{ASCEND}Ascend910"
 
 
 @dataclass
@@ -25,10 +27,16 @@ class Pod:
     device_resource: str = ""
     device_field: str = ""
     rank_table_folder: str | None = None
+    # A node must meet any one of these.
+    rules: list[Rules] = field(default_factory=list)
 
     @property
     def uses_ascend(self) -> bool:
         return self.device_resource.startswith(ASCEND)
+
+    @property
+    def texts(self) -> list[str]:
+        return [*self.role.program.command, *self.role.program.env.values()]
 
     def set(self, **changes: Any) -> None:
         self.role = replace(self.role, **changes)

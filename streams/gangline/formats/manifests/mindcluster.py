@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from gangline.formats.manifests.counts import SCHEDULE_POLICY, products_of, take_chips
-from gangline.formats.manifests.draft import ASCEND, Draft
+from gangline.formats.manifests.draft import ASCEND, ASCEND_910, Draft
 from gangline.formats.manifests.parts import Reason, one_of, restart_count, whole
 from gangline.formats.manifests.pods import uses_host_network
 from gangline.formats.manifests.scaling import take_scaling
@@ -17,6 +17,7 @@ from gangline.model.validation.jobs import RECOVERIES
 _GRACE_OVER_TIME_MS = 900_000
 _SUPER_POD_NODES = 48
 _FILLER_PODS = 3
+_RECOVER_PATH = "huawei.com/recover_policy_path"
 _tor_affinity = one_of("null", "normal-schema", "large-model-schema")
 
 
@@ -85,6 +86,9 @@ def _take_rescheduling(draft: Draft) -> None:
             part.note(key, "is not one of off, grace, force; a fault restarts the job")
     if draft.tag("pod-rescheduling") == "on":
         draft.set(restart=Restart.REPLICA)
+    draft.tagged(_RECOVER_PATH).expect(
+        _RECOVER_PATH, "pod,job", otherwise="if no replacement is found in time, all start again"
+    )
     part, key = draft.tagged("subHealthyStrategy"), "subHealthyStrategy"
     if part.word(key) in list(OnWarning):
         draft.set(on_warning=OnWarning(part.word(key)))
@@ -134,12 +138,16 @@ def _take_super_pods(draft: Draft) -> tuple[int | None, bool, bool]:
         part.refuse(key, f"must be a multiple of a pod's {odd[0]} chips", Reason.ARGUMENT)
     elif total % size:
         part.refuse(key, f"must divide the job's {total:,} chips", Reason.RESOURCES)
-    elif size > _SUPER_POD_NODES * max(pod.role.devices for pod in pods):
+    elif not is_soft and size > _SUPER_POD_NODES * pods[0].role.devices and _is_a3(products):
         cause = f"a block of {size:,} chips spans more than a super pod's {_SUPER_POD_NODES} nodes"
         part.refuse(key, cause, Reason.RESOURCES)
     else:
         draft.set(topology=Topology(SUPER_POD, not is_soft, block))
     return block, is_soft, in_table
+
+
+def _is_a3(products: list[str]) -> bool:
+    return any(name.startswith("module-a3") for name in products)
 
 
 def _rank_table(draft: Draft, *, is_ascend_job: bool, in_super_pods: bool) -> str | None:
@@ -152,7 +160,7 @@ def _rank_table(draft: Draft, *, is_ascend_job: bool, in_super_pods: bool) -> st
             draft.spec.refuse("", f"{ASCEND}npu needs a rank table 2.0, which cannot be written")
         return None
     # Inference chips have no network of their own, so they get a table only if it is read.
-    trains = any(pod.device_resource == f"{ASCEND}Ascend910" for pod in pods)
+    trains = any(pod.device_resource == ASCEND_910 for pod in pods)
     if pods and (is_mounted or (trains and (is_ascend_job or is_labelled))):
         return "1.2" if in_super_pods else "1.0"
     for pod in draft.pods:

@@ -55,17 +55,6 @@ def read_ascend_job(draft: Draft) -> None:
         draft.set(max_restarts=min(limit, ENDLESS))
     _set_retries(draft, retries or (limit if limit > 0 else ENDLESS), unconditional=retries > 0)
     _finish(draft, run_policy, is_ascend_job=True)
-    if framework != "mindspore" or leader in specs.given:
-        _leave_devices_to_the_operator(draft)
-
-
-def _leave_devices_to_the_operator(draft: Draft) -> None:
-    """It sets the variable itself, in the very form that the annotation has."""
-    if draft.job.ascend and not draft.job.ascend.inference:
-        for pod in draft.pods:
-            aliases = dict(pod.role.program.aliases)
-            aliases.pop("ASCEND_VISIBLE_DEVICES", None)
-            pod.set_program(aliases=aliases)
 
 
 def read_pytorch_job(draft: Draft) -> None:

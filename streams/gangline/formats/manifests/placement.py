@@ -3,13 +3,13 @@
 import hashlib
 import json
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from gangline.formats import fields as f
 from gangline.formats.manifests.draft import Draft, Pod
 from gangline.formats.manifests.parts import Part, one_of
 from gangline.model import limits
-from gangline.model.shapes import Labels, Rules, Shape, has_label
+from gangline.model.shapes import Labels, Rules, has_label
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -33,7 +33,7 @@ def take_placement(draft: Draft, pod: Pod) -> None:
     if node := spec.word("nodeName"):
         selector[_HOST_KEYS[0]] = [node]
     of_nodes = affinity.part("nodeAffinity")
-    rules = _narrowed(pod.role.rules, selector, _other_accelerators(pod), spec)
+    rules = _narrowed(Rules(), selector, _other_accelerators(pod), spec)
     rules = replace(rules, tolerate=_tolerated(spec), **_preferences(of_nodes))
     rules = _kept_apart(draft, pod, rules, affinity.part("podAntiAffinity"))
     required = of_nodes.part(_REQUIRED)
@@ -42,9 +42,7 @@ def take_placement(draft: Draft, pod: Pod) -> None:
     ] or [rules]
     if len(options) > 1:
         required.note("nodeSelectorTerms", "one term is chosen for all the replicas of the role")
-    size = {key: getattr(pod.role, key) for key in asdict(Shape()) if key != "rules"}
-    others = [Shape(**size, rules=each) for each in options[1 : limits.ALTERNATIVES + 2]]
-    pod.set(rules=options[0], alternatives=others)
+    pod.rules = options[: limits.ALTERNATIVES + 2]
 
 
 def _other_accelerators(pod: Pod) -> Labels:

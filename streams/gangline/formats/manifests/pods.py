@@ -1,6 +1,6 @@
 """A pod template, as a role."""
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from gangline.formats import fields as f
 from gangline.formats.manifests.draft import Draft, Pod
@@ -12,6 +12,7 @@ from gangline.formats.manifests.volumes import Volumes
 from gangline.model import limits
 from gangline.model.jobs import Role
 from gangline.model.programs import Container, Program
+from gangline.model.shapes import Shape
 
 # What the API server adds to an object that was saved with `kubectl get -o yaml`.
 SERVER_FIELDS = (
@@ -19,6 +20,7 @@ SERVER_FIELDS = (
     "ownerReferences",
 )
 _RENDEZVOUS_PORTS = ("ascendjob-port", "pytorchjob-port", "tfjob-port", "jaxjob-port")
+_DNS_POLICIES = ("Default", "ClusterFirst", "ClusterFirstWithHostNet")
 _restart_policy = one_of("Never", "OnFailure", "Always")
 _port = whole(1, 65_535)
 
@@ -51,17 +53,19 @@ def add_pod(
     _take_program(draft, pod)
     take_variables(draft, pod)
     # Kubernetes always expands, but saying so only where it matters keeps the job plain.
-    texts = [*pod.role.program.command, *pod.role.program.env.values()]
-    pod.set_program(expand=any("$(" in text or "$$" in text for text in texts))
+    pod.set_program(expand=any("$(" in text or "$$" in text for text in pod.texts))
     take_resources(pod)
+    take_placement(draft, pod)
     _take_pod_settings(draft, pod)
     return pod
 
 
-def finish_pod(draft: Draft, pod: Pod) -> None:
+def finish_pod(pod: Pod) -> None:
     """Once its size, and whether it is a service, are settled."""
-    pod.set(rules=replace(pod.role.rules, ports=_held_ports(pod)))
-    take_placement(draft, pod)
+    ports = _held_ports(pod)
+    first, *others = (replace(rules, ports=ports) for rules in pod.rules)
+    size = {key: getattr(pod.role, key) for key in asdict(Shape()) if key != "rules"}
+    pod.set(rules=first, alternatives=[Shape(**size, rules=rules) for rules in others])
 
 
 def _main_container(spec: Part, wanted: str) -> Part | None:
@@ -108,7 +112,7 @@ def _take_pod_settings(draft: Draft, pod: Pod) -> None:
     spec = pod.spec
     spec.skip("schedulerName", "hostNetwork")
     spec.expect("automountServiceAccountToken", "false", otherwise="there is no Kubernetes API")
-    spec.expect("dnsPolicy", "Default", "ClusterFirst", otherwise="names resolve as on the node")
+    spec.expect("dnsPolicy", *_DNS_POLICIES, otherwise="names resolve as on the node")
     spec.note_if_given("imagePullSecrets", "images are pulled with the node's own login")
     graces = [each.spec.take("terminationGracePeriodSeconds", seconds, None) for each in draft.pods]
     if given := [grace for grace in graces if grace is not None]:

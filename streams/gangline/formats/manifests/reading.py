@@ -11,6 +11,7 @@ from gangline.formats import fields as f
 from gangline.formats.manifests import operators, volcano, workloads
 from gangline.formats.manifests.companions import KINDS, Companions
 from gangline.formats.manifests.draft import Draft
+from gangline.formats.manifests.host_names import replace_host_names
 from gangline.formats.manifests.parts import Findings, Part, Reason
 from gangline.formats.manifests.pods import SERVER_FIELDS, finish_pod
 from gangline.model import limits
@@ -31,7 +32,7 @@ _READERS: dict[tuple[str, str], Callable[[Draft], None]] = {
 }
 # Labels that only say what a thing is, and ask for nothing.
 _DESCRIPTIVE = re.compile(
-    r"app|name|deploy-name|(app|kubectl|deployment)\.kubernetes\.io/.*|helm\.sh/.*|jobID"
+    r"app|name|framework|deploy-name|(app|kubectl|deployment)\.kubernetes\.io/.*|helm\.sh/.*|jobID"
 )
 _ROLE_IN_PATH = re.compile(r"(?<=eplicaSpecs\.)[^.]+|(?<=\.tasks\[)\d+")
 _OF_CONTAINER = {
@@ -132,10 +133,13 @@ def _reader(top: Part) -> Callable[[Draft], None] | None:
 def _finish(draft: Draft) -> JobSpec:
     findings = draft.top.findings
     for pod in draft.pods:
-        finish_pod(draft, pod)
+        finish_pod(pod)
     for owner in [draft.metadata, *(pod.metadata for pod in draft.pods)]:
         for tags in (owner.part("labels"), owner.part("annotations")):
             tags.skip("app", *filter(_DESCRIPTIVE.fullmatch, tags.given))
+    # A pattern is compiled for each job, so only where the name could be.
+    if any(f"{draft.job.name}-" in text for pod in draft.pods for text in pod.texts):
+        replace_host_names(draft)
     spec = replace(draft.job, roles=[pod.role for pod in draft.pods])
     if draft.pods:
         findings.problems += [_located(draft, problem) for problem in spec_problems(spec)]

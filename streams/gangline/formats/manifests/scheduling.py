@@ -9,7 +9,7 @@ from gangline.model.validation import name_problems
 KUEUE = "kueue.x-k8s.io/queue-name"
 _QUEUE_TAGS = ("scheduling.volcano.sh/queue-name", KUEUE)
 _GROUP_TAGS = ("scheduling.k8s.io/group-name", "scheduling.volcano.sh/group-name")
-_MINIMUM_TAG = "scheduling.volcano.sh/group-min-member"
+_MINIMUM_TAGS = ("scheduling.volcano.sh/group-min-member", "huawei.com/schedule_minAvailable")
 _PRIORITY_TAG = "kueue.x-k8s.io/priority-class"
 _PREEMPTIBLE_TAG = "volcano.sh/preemptable"
 
@@ -29,7 +29,7 @@ def take_scheduling(
         _set_queue(draft, *place)
     if place := _first(priority + of_pods + _tags(draft, _PRIORITY_TAG)):
         _set_priority(draft, *place)
-    if place := _first(minimum + _tags(draft, _MINIMUM_TAG)):
+    if place := _first(minimum + _tags(draft, *_MINIMUM_TAGS)):
         part, key = place
         set_minimum(draft, part.take(key, whole(0, 2**31), 0), part, key)
     draft.set(preemptible=draft.tagged(_PREEMPTIBLE_TAG).take(_PREEMPTIBLE_TAG, f.flag, True))

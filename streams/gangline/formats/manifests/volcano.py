@@ -103,8 +103,7 @@ def _take_plugins(draft: Draft, plugins: Part) -> None:
         plugins.note("svc", "gives no host names or lists; GANGLINE_GANG_FILE has the addresses")
         sizes = {_size_variable(pod): str(pod.role.replicas) for pod in draft.pods}
         for pod in draft.pods:
-            program = pod.role.program
-            if found := _HOST_LISTS.search(" ".join([*program.command, *program.env.values()])):
+            if found := _HOST_LISTS.search(" ".join(pod.texts)):
                 cause = f"reads {found[0][:60]}, which is not given; read GANGLINE_GANG_FILE"
                 pod.container.refuse("command", cause)
             pod.add_variables(sizes, {})

@@ -13,11 +13,16 @@ CLAIMS_FOLDER = "/mnt/volumes"
 _RANK_TABLE_MAP = "rings-config-"
 # MindCluster's own components write these, and the job only reads them.
 _SIGNAL_MAPS = ("reset-config-", "fault-config-")
+_SIGNAL_FOLDER = "/user/restore/reset"
 _NOT_MOUNTED = {
     "secret": "is not mounted; secrets reach a replica as variables, by secretKeyRef",
     "projected": "is not mounted",
     "downwardAPI": "is not mounted",
 }
+
+
+def _is_signal_folder(kind: str, source: Part) -> bool:
+    return kind == "hostPath" and source.word("path").startswith(_SIGNAL_FOLDER)
 
 
 class Volumes:
@@ -57,7 +62,7 @@ class Volumes:
             source.skip()
             is_file = within.endswith("hccl.json")
             self._pod.rank_table_folder = posixpath.dirname(target) if is_file else target
-        elif map_name.startswith(_SIGNAL_MAPS):
+        elif map_name.startswith(_SIGNAL_MAPS) or _is_signal_folder(kind, source):
             self._draft.find("ConfigMap", map_name)
             source.note("", "is not mounted; Gangline stops and restarts the replicas itself")
         elif kind == "configMap":

@@ -32,7 +32,8 @@ def read_service(draft: Draft) -> None:
     selected = spec.part("selector").take("matchLabels", f.text_map, {})
     if pod := add_pod(draft, ROLE, replicas, spec, restart_policy="Always"):
         pod.metadata.part("labels").skip("app", *selected)
-    set_retries(draft, ENDLESS, [retried_codes(each) for each in draft.pods])
+    budget = mindcluster.fault_retries(draft) or ENDLESS
+    set_retries(draft, budget, [retried_codes(each) for each in draft.pods])
     _finish(draft)
     # Replicas that share a rank table are one training, and none can go on alone.
     if draft.job.ascend is None or draft.replicas == 1:
