@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from confluent_kafka import admin as kafka
 
+from gangline.local.accounts import own_account
 from gangline.local.authority import keystore_text, own_certificate
 from gangline.local.home import Home
 from gangline.local.kafka import find_jars, find_java
@@ -135,6 +136,7 @@ def test_any_replica_serves_any_token_and_the_cluster_outlives_a_control_host(tm
         node, user = Cluster(tmp_path / "node"), Cluster(tmp_path / "user")
         join = first.json("token create", "--role=join")["token"]
         line = ["--join", urls[1], "--token", join, "--name=gpu1", "--devices=1"]
+        line.append(f"--owner={own_account()}")
         running.enter_context(node.background("agent", *line))
         made = first.json("token create")
         user.call("login", urls[1], "--token", made["token"])

@@ -61,7 +61,6 @@ def plan_cluster(home: Home, options: UpOptions) -> Plan:
     else:
         private = _private_broker(home, options.broker_port, [api_port])
         cluster = _cluster_on(private, api_port)
-    cluster.public_ports = last.public_ports if last else None
     return Plan(cluster, private, [f"--port={api_port}"], LOOPBACK)
 
 

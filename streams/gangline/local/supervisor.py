@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 
 from gangline.local import broker
 from gangline.local import home as homes
+from gangline.local.accounts import own_account
 from gangline.local.home import Home
 from gangline.local.parts import BROKER, GANGLINE, SUPERVISOR, Part, already_up, record_parts
 from gangline.local.plan import UpOptions as UpOptions
@@ -136,7 +137,7 @@ class Supervisor:
             settings.as_environment() if settings else {}
         )
         # Only on a private cluster may the owner's jobs run with the agent's own rights.
-        env["GANGLINE_PRIVATE"] = "0" if self._options.listen else "1"
+        env["GANGLINE_OWNER"] = "" if self._options.listen else own_account()
         self._children[name] = _Child(self.home, name, command, env)
         self.tend()
 
