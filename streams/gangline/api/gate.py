@@ -4,7 +4,6 @@ import asyncio
 import hmac
 import os
 import pwd
-import re
 import time
 
 from starlette.requests import HTTPConnection
@@ -12,12 +11,20 @@ from starlette.requests import HTTPConnection
 from gangline.api.backend import Backend
 from gangline.api.caller import Caller
 from gangline.api.http import Failure
-from gangline.model.access import BY_ACCOUNT, Clearance, Grant, covers, digest, is_live, split_pin
+from gangline.model.access import (
+    BY_ACCOUNT,
+    Clearance,
+    Grant,
+    covers,
+    digest,
+    id_in,
+    is_live,
+    split_pin,
+)
 from gangline.wire.dialing import SOCKET_HOST
 
 PEER_UID = "peer_uid"
 RECHECK_S = 1.0
-_TOKEN = re.compile(r"gl_([0-9a-f]{12})_[0-9a-f]{40}")
 
 
 def now_ms() -> int:
@@ -26,12 +33,12 @@ def now_ms() -> int:
 
 async def find_grant(backend: Backend, token: str) -> Grant | None:
     """As of the journal's end, so that a revocation through any replica already holds."""
-    if not (parts := _TOKEN.fullmatch(token)):
+    if not (grant_id := id_in(token)):
         return None
     await backend.catch_up()
-    if not is_live(backend.grants, parts[1], now_ms()):
+    if not is_live(backend.grants, grant_id, now_ms()):
         return None
-    grant = backend.grants[parts[1]]
+    grant = backend.grants[grant_id]
     return grant if hmac.compare_digest(grant.digest, digest(token)) else None
 
 

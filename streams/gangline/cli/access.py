@@ -9,6 +9,7 @@ import typer
 
 from gangline.cli.output import AsJson, moment, note, plain, show, table
 from gangline.local.home import Home
+from gangline.model.access import id_in
 
 app = typer.Typer()
 token_app = typer.Typer(help="Create, list and revoke tokens.", no_args_is_help=True)
@@ -46,11 +47,11 @@ def list_tokens(as_json: AsJson = False) -> None:
 
 @token_app.command()
 def revoke(
-    token_id: Annotated[str, typer.Argument(metavar="ID", help="As `token list` shows it.")],
+    given: Annotated[str, typer.Argument(metavar="ID", help="From `token list`, or the token.")],
     as_json: AsJson = False,
 ) -> None:
     """End a token at once, with the tokens and console sessions that depend on it."""
-    row = Home().client().request("DELETE", "tokens", token_id)
+    row = Home().client().request("DELETE", "tokens", id_in(given) or given)
     show(row, as_json, lambda _: plain(f"revoked {row['id']} of {row['user']}"))
 
 

@@ -18,6 +18,7 @@ from gangline.model.levels import FaultTables
 from gangline.model.policy import Order, Packing, Policy, RingStrategy
 from gangline.model.products import Product, RingOrder, Slicing, Span
 from gangline.model.units import format_duration, parse_duration, parse_whole
+from gangline.model.validation import name_problems
 
 _duration = f.within(parse_duration, 0, limits.DURATION_MS)
 _size = f.within(parse_whole, 1, limits.DEVICES_PER_NODE)
@@ -65,6 +66,14 @@ def _slicings(value: object) -> list[Slicing]:
     ]
 
 
+def _priority_classes(value: object) -> dict[str, int]:
+    classes = f.each_value(f.within(parse_whole, -limits.PRIORITY, limits.PRIORITY))(value)
+    for name in classes:
+        for _, cause in name_problems("", name):
+            raise ValueError(f"{name[:100]}: {cause}")
+    return classes
+
+
 _DURATIONS = (
     *("node_timeout", "start_timeout", "blame_window", "backoff", "max_backoff"),
     *("hold_horizon", "min_run_time", "usage_half_life"),
@@ -89,6 +98,7 @@ _KEYS = {key: _Key(f"{key}_ms", _duration, format_duration) for key in _DURATION
         lambda ms: "auto" if ms is None else format_duration(ms),
     ),
     "preemption": _Key("preemption", f.flag),
+    "priority_classes": _Key("priority_classes", _priority_classes),
     "levels": _Key("levels", f.each(_token)),
     "spare_nodes": _Key("spare_nodes", _count),
     "slicings": _Key(

@@ -76,6 +76,11 @@ def is_live(grants: Mapping[str, Grant], grant_id: str | None, now: int) -> bool
     return True
 
 
+def id_in(token: str) -> str | None:
+    parts = re.fullmatch(r"gl_([0-9a-f]{12})_[0-9a-f]{40}", split_pin(token)[0])
+    return parts[1] if parts else None
+
+
 def with_pin(token: str, pin: str | None) -> str:
     """A token may end in the fingerprint of the authority behind the API's certificate."""
     return f"{token}{_PIN}{pin}" if pin else token

@@ -35,9 +35,13 @@ async def started(client: Any, settings: Settings) -> AsyncIterator[Any]:
         try:
             await client.start()
         except KafkaConnectionError as error:
+            suspect = (
+                "that `gangline hosts` still lists this host"
+                if settings.host_key_file
+                else "the SASL and TLS settings"
+            )
             raise Unreachable(
-                f"cannot connect to Kafka at {settings.brokers};"
-                " check that it runs, and the SASL and TLS settings"
+                f"cannot connect to Kafka at {settings.brokers}; check that it runs, and {suspect}"
             ) from error
         yield client
     finally:
