@@ -1,45 +1,54 @@
-"""Answer the API's requests for output by dialling back. The agent itself opens no port."""
+"""Send a replica's output to the API."""
 
+import asyncio
 import contextlib
-import logging
-from pathlib import Path
-
-import httpx
+import json
+import sys
 
 from gangline.agent.node import Node
 from gangline.agent.runner import OUTPUT
-from gangline.model.housekeeping import LogRequest
-from gangline.wire.bus import Bus
-from gangline.wire.codec import Unreadable
-from gangline.wire.topics import Topic
-
-log = logging.getLogger(__name__)
-
-MOST_BYTES = 4 * 1024 * 1024
+from gangline.agent.sessions import log_file
+from gangline.agent.sessions.replicas import account_of
+from gangline.model.base import Refused
+from gangline.wire.channel import PIECE_BYTES, Channel
+from gangline.wire.sessions import Begin, Done, Failed, ReadLog
 
 
-async def serve_logs(bus: Bus, node: Node) -> None:
-    name = node.ledger.node
-    async with (
-        bus.consumer(auto_offset_reset="latest") as requests,
-        httpx.AsyncClient(trust_env=False, verify=bus.settings.ssl_context() or True) as http,
-    ):
-        requests.assign([bus.partition(Topic.LOG_REQUESTS, bus.partition_of(name))])
-        async for record in requests:
-            if record.key == name.encode():
-                with contextlib.suppress(Unreadable):
-                    request = await bus.decode(record.value, LogRequest)
-                    await send_log(http, node.launches, request)
-
-
-async def send_log(http: httpx.AsyncClient, launches: Path, request: LogRequest) -> None:
+async def send_log(api: Channel, node: Node, order: ReadLog) -> None:
+    owner = await account_of(node, order.user) if order.path else None
+    wanted = {
+        "path": order.path or str(node.launches / order.launch / OUTPUT),
+        "offset": order.offset,
+        "tail": order.tail,
+        "follow": order.follow,
+        "account": (owner.uid, owner.gid, owner.groups) if owner and not owner.is_ours else None,
+    }
+    pipe = asyncio.subprocess.PIPE
+    reader = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-IS", log_file.__file__),
+        stdin=pipe,
+        stdout=pipe,
+        # A link through /proc/self must lead neither to the agent's folder nor to its log.
+        stderr=asyncio.subprocess.DEVNULL,
+        cwd="/",
+        limit=PIECE_BYTES,
+    )
+    assert reader.stdin and reader.stdout
+    what = order.path or f"the output of {order.launch}"
     try:
-        with (launches / request.launch / OUTPUT).open("rb") as output:
-            output.seek(request.offset)
-            data = output.read(min(request.limit, MOST_BYTES))
-    except OSError:
-        data = None
-    try:
-        await http.request("DELETE" if data is None else "PUT", request.reply_to, content=data)
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        log.warning("cannot send the output of %s to the API: %r", request.launch, error)
+        reader.stdin.write(json.dumps(wanted).encode() + b"\n")
+        said = json.loads(await reader.stdout.readline() or "{}")
+        if "problem" in said:
+            return await api.send(Failed(f"cannot read {what}: {said['problem']}", said["missing"]))
+        if "offset" in said:
+            await api.send(Begin(said["offset"]))
+        while piece := await reader.stdout.read(PIECE_BYTES):
+            await api.send(piece)
+        if await reader.wait():
+            raise Refused(f"reading {what} failed part of the way through")
+        await api.send(Done())
+    finally:
+        reader.stdin.close()
+        with contextlib.suppress(ProcessLookupError):
+            reader.kill()
+        await reader.stdout.read()  # its pipe is closed only once it has been emptied

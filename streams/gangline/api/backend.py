@@ -41,7 +41,6 @@ class Backend:
         self.url, self.authority, self.host_brokers, self.host_brokers_authority = site
         # A fault is no request, so the core keeps no answer to give a second try.
         self.faults_sent: deque[str] = deque(maxlen=4096)
-        self.log_tickets: dict[str, asyncio.Future[bytes | None]] = {}
 
     @property
     def policy(self) -> Policy:

@@ -16,9 +16,6 @@ from gangline.model import limits
 from gangline.model.base import Refused
 from gangline.model.units import parse_whole
 
-# Its last part is a ticket that was just given to one agent.
-LOG_REPLIES = "/v1/log-replies/"
-
 # For callers who are not signed in as anyone.
 SMALL_BODY_BYTES = 4096
 

@@ -1,71 +1,148 @@
-"""Print a replica's output as it comes, across restarts."""
+"""Fetch replicas' output, to its present end or as it comes."""
 
-import re
-import sys
+import asyncio
+import contextlib
+import os
 import time
+from collections.abc import AsyncGenerator, Sequence
 
+from gangline.agent.sessions.log_file import open_at, pieces
+from gangline.cli.dial import Dialler, Unreachable, write
+from gangline.cli.log_text import Exact, Harmless, Prefixed, last_drawing
 from gangline.cli.output import note
-from gangline.client import FINAL_STATES, Client, Json
+from gangline.client import RECONNECT_S, Client, Json
 from gangline.model.base import Refused
+from gangline.wire.channel import Closed
+from gangline.wire.sessions import Begin, Done, Failed, Note, Unread
 
-# On a terminal a job may colour its output and redraw a progress line, but do nothing else.
-_UNSAFE = re.compile(
-    rb"\x1b(?!\[[0-9;]*m)|[\x00-\x07\x0b\x0c\x0e-\x1a\x1c-\x1f\x7f]|\xc2[\x80-\x9f]"
-)
+READ_AT_ONCE = 16
+QUICK_PATIENCE_S = 2
+LONGEST_SHOWN = 400
 
 
-def print_log(
-    client: Client,
-    job: str,
-    replica: int,
-    attempt: int | None,
-    offset: int,
-    to_stderr: bool = False,
-) -> int:
-    """From an offset to the present end, which is returned."""
-    stream = (sys.stderr if to_stderr else sys.stdout).buffer
-    while part := client.logs(job, replica, attempt, offset):
-        offset += len(part)
-        stream.write(_UNSAFE.sub(b"?", part) if stream.isatty() else part)
-        stream.flush()
-    return offset
+class Logs:
+    def __init__(
+        self,
+        client: Client,
+        job: str,
+        attempt: int | None,
+        tail: int | None = None,
+        *,
+        follow: bool = False,
+        patience_s: int | None = None,
+    ) -> None:
+        self._api, self._follow = Dialler(client, job), follow
+        self._query = {"attempt": attempt, "tail": tail, "patience": patience_s}
+        # All replicas tell of the same restart.
+        self._noted: set[str] = set()
+
+    async def read(self, rank: int) -> AsyncGenerator[bytes, None]:
+        """Takes up where it was if the API restarts."""
+        query, offset, heard = dict(self._query), 0, time.monotonic()
+        follow = "true" if self._follow else None
+        while True:
+            try:
+                async with self._api.open(
+                    "logs", replica=rank, offset=offset, follow=follow, **query
+                ) as api:
+                    while True:
+                        match item := await api.receive():
+                            case bytes():
+                                offset += len(item)
+                                yield item
+                            case Begin():
+                                offset = item.offset
+                                query |= {"attempt": item.attempt, "tail": None}
+                            case Unread():
+                                async for piece in self._read_here(item):
+                                    offset += len(piece)
+                                    yield piece
+                            case Note():
+                                self._note(item.text)
+                            case Failed():
+                                raise Refused(item.problem)
+                            case Done():
+                                return
+            except Closed:
+                heard = time.monotonic()
+            except Unreachable:
+                if time.monotonic() - heard > RECONNECT_S:
+                    raise
+            await asyncio.sleep(0.2)
+
+    async def _read_here(self, unread: Unread) -> AsyncGenerator[bytes, None]:
+        """This host may share the storage. The rights are those of the person asking."""
+        try:
+            with open_at(unread.path, unread.offset, unread.tail) as file:
+                for piece in pieces(file):
+                    yield piece
+        except OSError as error:
+            problem = f"{unread.problem}; here: cannot read {unread.path}: {error.strerror}"
+            if not self._follow:
+                raise Refused(problem) from None
+            self._note(problem)
+
+    def _note(self, text: str) -> None:
+        if text not in self._noted:
+            self._noted.add(text)
+            note(text)
+
+    async def whole(self, rank: int) -> bytes:
+        return b"".join([piece async for piece in self.read(rank)])
+
+    async def print_one(self, rank: int, descriptor: int = 1) -> None:
+        await self._print(rank, descriptor, Harmless() if os.isatty(descriptor) else Exact(), None)
+
+    async def print_all(self, ranks: Sequence[int]) -> None:
+        """In order of rank, unless it follows. One that cannot be read does not stop the rest."""
+        slots = asyncio.Semaphore(len(ranks) if self._follow else READ_AT_ONCE)
+        width, terminal = len(str(ranks[-1])), os.isatty(1)
+        problems: list[str] = []
+        tasks: list[asyncio.Task[None]] = []
+
+        async def one(rank: int, before: asyncio.Task[None] | None) -> None:
+            async with slots:
+                try:
+                    text = Prefixed(f"[{rank:>{width}}] ", terminal=terminal)
+                    await self._print(rank, 1, text, before)
+                except Refused as error:
+                    problems.extend(error.problems)
+            if before:
+                await before
+
+        for rank in ranks:
+            before = tasks[-1] if tasks and not self._follow else None
+            tasks.append(asyncio.create_task(one(rank, before)))
+        await asyncio.gather(*tasks)
+        if problems:
+            raise Refused(*dict.fromkeys(problems))
+
+    async def _print(
+        self, rank: int, descriptor: int, text: Exact, before: asyncio.Task[None] | None
+    ) -> None:
+        async with contextlib.aclosing(self.read(rank)) as output:
+            async for piece in output:
+                if before:
+                    await before
+                await write(descriptor, text.feed(piece))
+        await write(descriptor, text.finish())
+
+
+def print_log(client: Client, job: str, replica: int, attempt: int | None, _: int) -> None:
+    asyncio.run(Logs(client, job, attempt).print_one(replica))
 
 
 def follow_job(
     client: Client, job: str, replica: int, attempt: int = 0, *, to_stderr: bool = False
 ) -> Json:
-    """Return the job once it has ended."""
-    offsets: dict[str, int] = {}
-    complaint = None
-    while True:
-        row = client.job(job)
-        latest = len(row["attempts"]) - 1
-        if replica >= row["replicas"] > 0:
-            raise Refused(f"job {job} has replicas 0 to {row['replicas'] - 1}")
-        if attempt <= latest:
-            # A survivor is the same launch in the next attempt, and its output goes on.
-            launch = f"{job}.{attempt}.{replica}"
-            if attempt == latest and replica < len(row["placement"]):
-                launch = row["placement"][replica]["launch"]
-            try:
-                offsets[launch] = print_log(
-                    client, job, replica, attempt, offsets.get(launch, 0), to_stderr
-                )
-            except Refused as error:  # a node that is down must not end the wait for its job
-                if str(error) != complaint:
-                    note(complaint := str(error))
-        if attempt < latest:
-            note(f"job {job} restarted: {row['attempts'][attempt]['detail']}")
-            attempt += 1
-        elif row["state"] in FINAL_STATES:
-            return row
-        else:
-            time.sleep(0.2)
+    """Print its output from the first attempt on, and return the job once it has ended."""
+    asyncio.run(Logs(client, job, attempt, follow=True).print_one(replica, 2 if to_stderr else 1))
+    return client.job(job)
 
 
 def last_lines(client: Client, job: str, attempt: int, rank: int, count: int = 10) -> list[str]:
-    """The end of a replica's output, safe to print. Raises Refused if it cannot be had."""
-    output = bytearray()
-    while part := client.logs(job, rank, attempt, len(output)):
-        output += part
-    return _UNSAFE.sub(b"?", output).decode(errors="replace").splitlines()[-count:]
+    """The end of a replica's output, safe to print. Raises Refused, soon, if it cannot be had."""
+    logs = Logs(client, job, attempt, count, patience_s=QUICK_PATIENCE_S)
+    output = asyncio.run(logs.whole(rank))
+    lines = output.removesuffix(b"\n").split(b"\n") if output else []
+    return [last_drawing(line)[:LONGEST_SHOWN] for line in lines]

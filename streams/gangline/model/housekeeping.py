@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from gangline.model.base import Count, Name, Value
+from gangline.model.base import Value
 
 
 class DeadLetter(Value, frozen=True):
@@ -33,9 +33,9 @@ class SnapshotChunk(Value, frozen=True):
 
 
 class LogRequest(Value, frozen=True):
-    """The API asks a node for a replica's output. Topic `log-requests`, keyed by node name."""
+    """The API asks a node to dial back. Topic `log-requests`, keyed by node name.
 
-    launch: Annotated[Name, "The launch id."]
-    offset: Annotated[Count, "The first byte wanted."]
-    limit: Annotated[Count, "The most bytes wanted."]
-    reply_to: Annotated[str, "PUT the bytes to this URL, or DELETE it if there is no such log."]
+    What for (a log, a command or a port) is told only to the agent that shows the node's key.
+    """
+
+    reply_to: Annotated[str, "Open a WebSocket to this URL, with the key as a bearer token."]

@@ -1,73 +1,191 @@
-"""Routes for replicas' output: ask the node over the bus, and wait for it to dial back."""
+"""Routes for replicas' output."""
 
 import asyncio
-import secrets
+import contextlib
 
-from starlette.requests import Request
+from starlette.requests import HTTPConnection, Request
 from starlette.responses import Response
+from starlette.websockets import WebSocket
 
 from gangline.api.backend import Backend
-from gangline.api.http import LOG_REPLIES, Failure, count, fields_of, read_body
+from gangline.api.caller import caller_of
+from gangline.api.calls import NODE_PATIENCE_S, accept
+from gangline.api.http import Failure, count, fields_of
+from gangline.api.output import Missing, Reader, Source, source_of
 from gangline.api.routes.jobs import find_job
-from gangline.api.routing import route
-from gangline.core.rows import replica_rows
+from gangline.api.routing import route, socket_route
+from gangline.core.records import Job
+from gangline.formats import fields as f
 from gangline.model.access import Clearance
-from gangline.model.housekeeping import LogRequest
-from gangline.wire.topics import Topic
+from gangline.model.units import parse_whole
+from gangline.processors.views import Found
+from gangline.wire.channel import Channel
+from gangline.wire.sessions import Begin, Done, Failed, Note, Unread
+from gangline.wire.tasks import until_first_ends
 
 PART_BYTES = 4 * 1024 * 1024
-ASK_AGAIN_S = 1.0
-NODE_PATIENCE_S = 10
+TRY_AGAIN_S = 1
+
+
+class _Wanted:
+    def __init__(self, request: HTTPConnection) -> None:
+        with fields_of(dict(request.query_params)) as query:
+            self.rank = query.take("replica", count, 0)
+            self.attempt = query.take("attempt", count, None)
+            self.offset = query.take("offset", count, 0)
+            self.tail = query.take("tail", count, None)
+            self.patience_s = query.take("patience", f.within(parse_whole, 1, 60), NODE_PATIENCE_S)
+            self.follow = isinstance(request, WebSocket) and query.take("follow", f.flag, False)
+
+
+class _Full(Exception):
+    pass
+
+
+async def own_job(backend: Backend, request: HTTPConnection, deed: str) -> Found:
+    await backend.catch_up()
+    found = find_job(backend, request.path_params["job"])
+    caller_of(request).must_own(found.job.user, deed)
+    if found.job.tally:
+        raise Failure(409, f"job {found.job.id} is an array; give the id of one of its members")
+    return found
+
+
+async def _find(backend: Backend, request: HTTPConnection, wanted: _Wanted) -> tuple[Found, int]:
+    """The job and the attempt."""
+    found = await own_job(backend, request, "read its output")
+    job = found.job
+    latest = max(len(job.attempts) - 1, 0)
+    attempt = latest if wanted.attempt is None else wanted.attempt
+    if not job.attempts and not wanted.follow:
+        raise Failure(404, f"job {job.id} has not started, so it has no output")
+    if attempt > latest:
+        raise Failure(404, f"job {job.id} has attempts 0 to {latest}")
+    size = job.spec.replicas if wanted.follow else job.attempts[attempt].size
+    if wanted.rank >= size > 0:
+        raise Failure(404, f"job {job.id} has replicas 0 to {size - 1}")
+    return found, attempt
+
+
+async def _read_to_end(reader: Reader, job: Job, attempt: int, source: Source) -> None:
+    try:
+        await reader.read(source)
+    except Missing:
+        if job.attempts[attempt].running_at is not None:
+            raise
 
 
 @route("GET", "/v1/jobs/{job}/logs", Clearance.USER)
 async def read_log(backend: Backend, request: Request) -> Response:
-    with fields_of(dict(request.query_params)) as query:
-        rank, offset = query.take("replica", count, 0), query.take("offset", count, 0)
-        number = query.take("attempt", count, None)
-    await backend.catch_up()
-    job = find_job(backend, request.path_params["job"]).job
-    if not job.attempts:
-        raise Failure(404, f"job {job.id} has not started, so it has no output")
-    number = len(job.attempts) - 1 if number is None else number
-    if number >= len(job.attempts):
-        raise Failure(404, f"job {job.id} has attempts 0 to {len(job.attempts) - 1}")
-    if rank >= job.attempts[number].size:
-        raise Failure(404, f"job {job.id} has replicas 0 to {job.attempts[number].size - 1}")
-    replica = replica_rows(job, number)[rank]
-    data = await _fetch(backend, replica.node, replica.launch, offset)
-    attempt = job.attempts[number]
-    if data is None and attempt.running_at is not None:
-        raise Failure(404, f"{replica.node} no longer has the output of {replica.launch}")
-    headers = {"X-Content-Type-Options": "nosniff"}
-    return Response(data or b"", media_type="text/plain", headers=headers)
+    wanted = _Wanted(request)
+    found, attempt = await _find(backend, request, wanted)
+    body, start = bytearray(), wanted.offset
+
+    async def keep(item: Begin | bytes) -> None:
+        nonlocal start
+        if isinstance(item, Begin):
+            start = item.offset - len(body)
+            return
+        body.extend(item[: PART_BYTES - len(body)])
+        if len(body) == PART_BYTES:
+            raise _Full
+
+    reader = Reader(backend, found, wanted.offset, wanted.tail, keep, wanted.patience_s)
+    source = source_of(found, attempt, wanted.rank)
+    assert source
+    with contextlib.suppress(_Full):
+        await _read_to_end(reader, found.job, attempt, source)
+    headers = {"X-Content-Type-Options": "nosniff", "Next-Offset": str(start + len(body))}
+    return Response(bytes(body), media_type="text/plain", headers=headers)
 
 
-@route("PUT", LOG_REPLIES + "{ticket:path}", None)
-@route("DELETE", LOG_REPLIES + "{ticket:path}", None)
-async def take_reply(backend: Backend, request: Request) -> Response:
-    if (waiting := backend.log_tickets.get(request.path_params["ticket"])) is None:
-        raise Failure(401, "the ticket is unknown or used")
-    data = await read_body(request) if request.method == "PUT" else None
-    if not waiting.done():
-        waiting.set_result(data)
-    return Response(status_code=204)
+@socket_route("/v1/jobs/{job}/logs", Clearance.USER)
+async def stream_log(backend: Backend, socket: WebSocket) -> None:
+    wanted = _Wanted(socket)
+    found, attempt = await _find(backend, socket, wanted)
+    async with accept(socket) as client:
+        await until_first_ends(
+            _Stream(backend, client, found, attempt, wanted).run(), client.closed()
+        )
 
 
-async def _fetch(backend: Backend, node: str, launch: str, offset: int) -> bytes | None:
-    ticket = secrets.token_urlsafe()
-    waiting: asyncio.Future[bytes | None] = asyncio.Future()
-    backend.log_tickets[ticket] = waiting
-    asking = LogRequest(launch, offset, PART_BYTES, f"{backend.url}{LOG_REPLIES}{ticket}")
-    silence = (
-        f"{node} did not send the output; is its agent running, and can it reach {backend.url}?"
-    )
-    try:
-        async with backend.patiently(504, silence, NODE_PATIENCE_S):
-            # An agent that is just starting reads only the requests made from then on.
-            while not waiting.done():
-                await backend.bus.send_for_node(backend.producer, Topic.LOG_REQUESTS, node, asking)
-                await asyncio.wait([waiting], timeout=ASK_AGAIN_S)
-        return waiting.result()
-    finally:
-        del backend.log_tickets[ticket]
+class _Stream:
+    """One rank's output, from one attempt into the next."""
+
+    def __init__(
+        self, backend: Backend, client: Channel, found: Found, attempt: int, wanted: _Wanted
+    ) -> None:
+        self._backend, self._client, self._wanted = backend, client, wanted
+        self._found, self._job, self._attempt = found, found.job, attempt
+        self._reader = Reader(
+            backend, found, wanted.offset, wanted.tail, self._deliver, wanted.patience_s
+        )
+
+    async def run(self) -> None:
+        try:
+            if self._wanted.follow:
+                await self._follow()
+            elif source := self._source(self._attempt):
+                await self._finish(source)
+            await self._client.send(Done())
+        except Failure as error:
+            await self._client.send(Failed(str(error)))
+        await self._client.closed()
+
+    def _source(self, attempt: int) -> Source | None:
+        return source_of(self._found, attempt, self._wanted.rank)
+
+    async def _deliver(self, item: Begin | bytes) -> None:
+        await self._client.send(
+            item if isinstance(item, bytes) else Begin(item.offset, self._attempt)
+        )
+
+    async def _follow(self) -> None:
+        job, views = self._job, self._backend.views
+
+        def attempt_is_over() -> bool:
+            return job.ended is not None or len(job.attempts) > self._attempt + 1
+
+        if not job.attempts:
+            self._reader.tail = None
+        await views.until(lambda: job.attempts or job.ended is not None)
+        while True:
+            source = self._source(self._attempt)
+            if source and not attempt_is_over():
+                await until_first_ends(self._keep_reading(source), views.until(attempt_is_over))
+            await views.until(attempt_is_over)
+            successor = self._source(self._attempt + 1)
+            if source and not (successor and successor.file == source.file):
+                try:
+                    await self._finish(source)
+                except Failure as error:
+                    await self._client.send(Note(str(error)))
+                self._reader.offset, self._reader.tail = 0, None
+            if len(job.attempts) <= self._attempt + 1:
+                return
+            detail = job.attempts[self._attempt].detail
+            self._attempt += 1
+            await self._client.send(Begin(self._reader.offset, self._attempt))
+            await self._client.send(
+                Note(f"job {job.id} restarted as attempt {self._attempt}: {detail}")
+            )
+
+    async def _keep_reading(self, source: Source) -> None:
+        """A node that is down must not end the wait for its job."""
+        complaint = None
+        while True:
+            try:
+                await self._reader.read(source, follow=True)
+            except Failure as error:
+                if str(error) != complaint:
+                    await self._client.send(Note(complaint := str(error)))
+            await asyncio.sleep(TRY_AGAIN_S)
+
+    async def _finish(self, source: Source) -> None:
+        reader = self._reader
+        try:
+            await _read_to_end(reader, self._job, self._attempt, source)
+        except Failure as error:
+            if error.status != 504 or not source.path:
+                raise
+            await self._client.send(Unread(str(error), source.path, reader.offset, reader.tail))

@@ -1,0 +1,81 @@
+"""Connect a client to a port on which a replica listens, and to no other."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import psutil
+
+from gangline.agent.node import Node
+from gangline.agent.sessions.replicas import account_of, running
+from gangline.model.base import Refused
+from gangline.wire.channel import PIECE_BYTES, Channel, Closed, download, upload
+from gangline.wire.sessions import Done, Forward, Ready
+
+_LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+class Listener(NamedTuple):
+    process: psutil.Process
+    descriptor: int
+    address: str
+
+
+async def forward_port(api: Channel, node: Node, order: Forward) -> None:
+    held = await running(node, order.launch)
+    marks = {"GANGLINE_LAUNCH": order.launch, "GANGLINE_NODE": node.ledger.node}
+    uid = (await account_of(node, held.start.user)).uid
+    absent = Refused(f"no process of replica {held.launch.rank} listens on port {order.port}")
+    if not (listener := await asyncio.to_thread(find_listener, uid, marks, order.port)):
+        raise absent
+    address = _LOOPBACK.get(listener.address, listener.address)
+    reader, writer = await asyncio.open_connection(address, order.port, limit=PIECE_BYTES)
+    with contextlib.closing(writer):
+        # Had it let go of the port meanwhile, the connection could be to anything.
+        if listener not in await asyncio.to_thread(_listeners, listener.process, order.port):
+            raise absent
+        await api.send(Ready())
+        try:
+            async with asyncio.TaskGroup() as directions:
+                directions.create_task(upload(reader, api))
+                directions.create_task(download(api, writer))
+        except* (OSError, Closed):
+            pass  # a reset on either side ends both
+    await api.send(Done())
+
+
+def find_listener(uid: int, marks: dict[str, str], port: int) -> Listener | None:
+    for process in _processes(uid, marks):
+        if found := _listeners(process, port):
+            return found[0]
+    return None
+
+
+def _processes(uid: int, marks: dict[str, str]) -> Iterator[psutil.Process]:
+    """By their variables, since a container's processes are not descended from the keeper."""
+    marked = []
+    for pid in psutil.pids():
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(pid)
+            if process.uids().effective == uid and marks.items() <= process.environ().items():
+                marked.append(process)
+    yield from reversed(marked)
+    # A child may have cleared its variables, as one that sets its title does.
+    for process in marked:
+        with contextlib.suppress(psutil.Error):
+            if process.parent() not in marked:
+                children = process.children(recursive=True)
+                yield from (
+                    each for each in children if each not in marked and each.uids().effective == uid
+                )
+
+
+def _listeners(process: psutil.Process, port: int) -> list[Listener]:
+    with contextlib.suppress(psutil.Error):
+        return [
+            Listener(process, each.fd, each.laddr.ip)
+            for each in process.net_connections("tcp")
+            if each.status == psutil.CONN_LISTEN and each.laddr and each.laddr.port == port
+        ]
+    return []
