@@ -6,6 +6,8 @@ from gangline.model.base import Value
 
 # The first ports of an attempt, on which its first replica may listen.
 SHARED_PORTS = 2
+# The role that a framework's other replicas connect to. If a job has one, it is the first.
+LEADERS = {"pytorch": ("master",), "tensorflow": ("chief", "master"), "mindspore": ("scheduler",)}
 
 
 class Inference(Value, frozen=True):

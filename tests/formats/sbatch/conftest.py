@@ -42,7 +42,7 @@ class Nodes:
                     role.program.command,
                     cwd=role.program.workdir,
                     env=role.program.env
-                    | {"USER": "ada", "CUDA_VISIBLE_DEVICES": devices}
+                    | {"USER": "ada", "HOME": str(self.folder), "CUDA_VISIBLE_DEVICES": devices}
                     | {f"GANGLINE_{name}": value for name, value in ours.items()},
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,

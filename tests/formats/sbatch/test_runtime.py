@@ -12,7 +12,7 @@ def test_the_script_runs_once_and_only_srun_runs_everywhere(nodes):
         "trap 'echo trapped' EXIT\n"
         "echo before $SLURM_JOB_NODELIST $SLURM_TASKS_PER_NODE\n"
         "export FIRST=$GANGLINE_NODE step='a \"b\" $c\n' hosts=mine; hidden=1\n"
-        "greet() { echo $FIRST $GANGLINE_NODE \"$@\" $step $hosts ${hidden-}; }; export -f greet\n"
+        'greet() { echo $FIRST $GANGLINE_NODE "$@" $step $hosts ${hidden-}; }; export -f greet\n'
         "mkdir sub; cd sub\n"
         "srun bash -c 'greet $SLURM_PROCID/$SLURM_LOCALID/$SLURM_NODEID "
         "$CUDA_VISIBLE_DEVICES ${PWD##*/}' | sort\n"
@@ -65,14 +65,16 @@ def test_steps_in_the_background_get_a_device_each(nodes):
 
 
 def test_an_array_member_knows_its_place_and_a_restart_keeps_the_output(nodes):
-    script = "#!/bin/sh\n#SBATCH -a 1-9:2\necho $SLURM_ARRAY_TASK_ID $SLURM_JOB_ID $SLURM_RESTART_COUNT"
+    script = (
+        "#!/bin/sh\n#SBATCH -a 1-9:2\necho $SLURM_ARRAY_TASK_ID $SLURM_JOB_ID $SLURM_RESTART_COUNT"
+    )
     for attempt in "01":
         nodes.run(script, ARRAY="5", INDEX="3", JOB_ID="7p2", ATTEMPT=attempt)
     assert (nodes.folder / "slurm-5_3.out").read_text() == "3 2000000007\n3 2000000007 1\n"
 
 
 TASK = (
-    "srun bash -c 'trap \"echo saved; sleep 0.5; exit\" {0}; touch ready$SLURM_PROCID;"
+    'srun bash -c \'trap "echo saved; sleep 0.5; exit" {0}; touch ready$SLURM_PROCID;'
     "while :; do sleep 0.1 & wait; done' &\n"
 )
 

@@ -1,10 +1,11 @@
 """Ascend's NPUs, through `npu-smi`."""
 
+import contextlib
 import re
-import subprocess
 
 from msgspec import Struct
 
+from gangline.agent.devices.ascend_links import NO_PORT, Link, address_of, link_of
 from gangline.agent.devices.driver import (
     CRITICAL,
     MAJOR,
@@ -14,10 +15,10 @@ from gangline.agent.devices.driver import (
     DriverError,
     Finding,
     Reading,
+    output_of,
 )
 
 TOOL = "npu-smi"
-_TIMEOUT_S = 20
 _SEVERITIES = {"warning": MINOR, "alarm": MAJOR, "critical": CRITICAL}
 # A chip's two lines. Only the bars are relied on, since widths change between versions.
 _CHIP = re.compile(
@@ -78,6 +79,7 @@ class Ascend(Driver):
 
     def __init__(self) -> None:
         self._boards: dict[int, str] = {}
+        self._links: dict[int, Link] = {}
 
     def read(self) -> list[Reading]:
         if not (rows := parse_info(_info())):
@@ -94,6 +96,8 @@ class Ascend(Driver):
                     board=self._board(row),
                     file=f"/dev/davinci{row.physical}",
                     product=product,
+                    kind=_kind(row.name),
+                    **self._link(row, product)._asdict(),
                 ),
                 _faults(row.health),
                 row.busy,
@@ -101,6 +105,16 @@ class Ascend(Driver):
             )
             for place, row in enumerate(rows)
         ]
+
+    def _link(self, row: Row, product: str) -> Link:
+        if row.physical not in self._links:
+            pod = ""
+            if product == "module-a3-16":
+                with contextlib.suppress(DriverError):
+                    pod = _info("-t", "spod-info", "-i", str(row.card), "-c", str(row.chip))
+            address = address_of(row.physical) if "910" in row.name else NO_PORT
+            self._links[row.physical] = link_of(address, pod)
+        return self._links[row.physical]
 
     def _board(self, row: Row) -> str:
         if row.card not in self._boards:
@@ -115,6 +129,11 @@ class Ascend(Driver):
         return self._boards[row.card]
 
 
+def _kind(name: str) -> str:
+    family = re.search("910|310P?", name.upper())
+    return f"huawei-Ascend{family[0]}" if family else ""
+
+
 def _faults(health: str) -> list[Finding]:
     if (word := health.lower()) == "ok":
         return []
@@ -122,13 +141,4 @@ def _faults(health: str) -> list[Finding]:
 
 
 def _info(*arguments: str) -> str:
-    try:
-        return subprocess.run(
-            [TOOL, "info", *arguments],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            errors="replace",
-            timeout=_TIMEOUT_S,
-        ).stdout  # whatever its status: one sick chip must not hide the table
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise DriverError(f"{TOOL}: {error}") from error
+    return output_of(TOOL, "info", *arguments)

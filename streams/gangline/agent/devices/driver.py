@@ -1,12 +1,14 @@
 """What the agent needs from any vendor's driver."""
 
 import re
+import subprocess
 import zlib
 from pathlib import Path
 
 from msgspec import Struct
 
 MINOR, MAJOR, CRITICAL = 1, 2, 3
+_TOOL_TIMEOUT_S = 20
 
 
 class Finding(Struct, frozen=True):
@@ -32,6 +34,8 @@ class Chip(Struct, frozen=True):
     product: str = ""  # the built-in product that it is part of
     address: str = ""  # of its own network port
     super_id: str = ""  # its id within its super pod
+    super_pod: str = ""
+    kind: str = ""  # as Kubernetes device plugins label a node that has it
 
 
 class Reading(Struct, frozen=True):
@@ -106,3 +110,16 @@ def bus_address(text: str) -> str:
     """One spelling for NVML's `00000000:9B:00.0` and the kernel log's `0000:9b:00`."""
     *domain, bus, device = text.partition(".")[0].lower().split(":")
     return f"{int(domain[0], 16) if domain else 0:04x}:{bus}:{device}"
+
+
+def output_of(tool: str, *arguments: str) -> str:
+    try:
+        return subprocess.run(
+            [tool, *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            timeout=_TOOL_TIMEOUT_S,
+        ).stdout  # whatever its status: one sick chip must not hide the table
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise DriverError(f"{tool}: {error}") from error

@@ -10,14 +10,18 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gangline.agent.devices.ascend import Ascend
+from gangline.agent.devices.ascend_links import Link
 from gangline.agent.devices.driver import Chip, DeviceFiles, Driver, Emulated, Reading
 from gangline.agent.devices.holders import holders
 from gangline.agent.devices.nvidia import Nvidia
 from gangline.agent.host import boot_id
 from gangline.agent.storage import load, try_to_store
 from gangline.agent.worker import Worker
+from gangline.model.policy import SUPER_POD
+from gangline.model.products import PRODUCT_LABEL
 
 DRIVER_TIMEOUT_S = 60
+KIND_LABEL = "accelerator"
 
 
 class _Roster(Struct):
@@ -65,6 +69,14 @@ class Inventory:
     def select(self, devices: Collection[int]) -> list[Chip]:
         return [self.chips[index] for index in devices if index < len(self.chips)]
 
+    def labels(self) -> dict[str, str]:
+        """What the devices say of their node. A lost one says nothing, so any other will do."""
+        said = (
+            {PRODUCT_LABEL: chip.product, KIND_LABEL: chip.kind, SUPER_POD: chip.super_pod}
+            for chip in reversed(self.chips)
+        )
+        return {label: value for each in said for label, value in each.items() if value}
+
     def index_at(self, bus_id: str) -> int | None:
         return next((n for n, chip in enumerate(self.chips) if chip.bus_id == bus_id), None)
 
@@ -105,6 +117,9 @@ def _enrol(roster: _Roster | None, readings: list[Reading]) -> list[Chip]:
         # Until a reboot, the runtime goes on using the numbers that it gave out.
         if index not in chips or (reading.chip.slot and (rebooted or not chips[index].slot)):
             chips[index] = reading.chip
+        else:  # an operator may set these at any time
+            links = {name: getattr(reading.chip, name) for name in Link._fields}
+            chips[index] = replace(chips[index], **{k: v for k, v in links.items() if v})
     return [chips[index] for index in sorted(chips)]
 
 

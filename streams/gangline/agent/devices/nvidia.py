@@ -105,6 +105,7 @@ def _reading(gpu: Any) -> Reading:
         uuid,
         memory.total >> 20 if memory else 0,
         file="" if minor is None else f"/dev/nvidia{minor}",
+        kind="nvidia-gpu",
     )
     _, _, pending, failed = _ask(nvml.nvmlDeviceGetRemappedRows, gpu) or (0, 0, False, False)
     use = _ask(nvml.nvmlDeviceGetUtilizationRates, gpu)

@@ -49,7 +49,7 @@ def variables(start: Start, layout: Layout, seat: Seat, wishes: Ascend) -> dict[
 def _of_framework(layout: Layout, seat: Seat) -> dict[str, object]:
     leader = layout.leader
     # A leader without devices is not counted, and shares rank 0 with the first worker.
-    rank = max(0, seat.place - (leader.replicas if leader and not leader.devices else 0))
+    rank = max(0, seat.rank - (leader.replicas if leader and not leader.devices else 0))
     local = seat.role.devices or next(role.devices for role in layout.roles if role.devices)
     match layout.framework:
         case "pytorch":

@@ -16,17 +16,19 @@ def _pytorch(start: Start, layout: Layout, seat: Seat) -> dict[str, object]:
     values: dict[str, object] = {
         "MASTER_ADDR": layout.head,
         "MASTER_PORT": layout.port,
-        "RANK": seat.place,
-        "NODE_RANK": seat.place,
+        "RANK": seat.rank,
+        "NODE_RANK": seat.rank,
         "WORLD_SIZE": len(layout.seats),
         "PET_MASTER_ADDR": layout.head,
         "PET_MASTER_PORT": layout.port,
         "PET_RDZV_ENDPOINT": endpoint(layout.head, layout.port),
         "PET_RDZV_ID": start.job,
         "PET_LOCAL_ADDR": seat.member.address,
-        "PET_NODE_RANK": seat.place,
+        "PET_NODE_RANK": seat.rank,
         "PET_NNODES": len(layout.seats),
         "PET_NPROC_PER_NODE": max(1, seat.role.devices),
+        # Else it kills its workers 30 seconds after a SIGTERM, whatever the job's grace.
+        "TORCH_ELASTIC_SHUTDOWN_TIMEOUT": start.grace_ms // 1000 + 1,
     }
     # Libraries take LOCAL_RANK to mean that there is a process for each device already.
     return values | ({"LOCAL_RANK": 0} if seat.role.devices <= 1 else {})
@@ -45,12 +47,12 @@ def _jax(start: Start, layout: Layout, seat: Seat) -> dict[str, object]:
         "COORDINATOR_ADDRESS": layout.head,
         "COORDINATOR_PORT": layout.port,
         "NUM_PROCESSES": len(layout.seats),
-        "PROCESS_ID": seat.place,
+        "PROCESS_ID": seat.rank,
         # JAX has no variables of its own for these, and asks only schedulers that it knows.
         "SLURM_JOB_ID": start.job,
         "SLURM_STEP_NODELIST": layout.head,
         "SLURM_NTASKS": len(layout.seats),
-        "SLURM_PROCID": seat.place,
+        "SLURM_PROCID": seat.rank,
         "SLURM_LOCALID": 0,
     }
     if seat.role.devices:
@@ -62,7 +64,7 @@ def _mindspore(start: Start, layout: Layout, seat: Seat) -> dict[str, object]:
     """A scheduler role takes the place of the one that `msrun` would start."""
     scheduler = layout.leader
     workers = [role for role in layout.roles if role is not scheduler]
-    place = max(0, seat.place - (scheduler.replicas if scheduler else 0))
+    place = max(0, seat.rank - (scheduler.replicas if scheduler else 0))
     values: dict[str, object] = {
         "MS_SCHED_HOST": layout.head,
         "MS_SCHED_PORT": layout.port,

@@ -12,7 +12,7 @@ _WITH_SUPER_PODS = "1.2"
 
 
 def table_of(job: str, layout: Layout, wishes: Ascend) -> bytes:
-    everyone = list(layout.seats.values())
+    everyone = layout.seats
     seats = [seat for seat in everyone if seat.role.devices]
     chips: dict[int, list[Chip]] = defaultdict(list)
     for member in {seat.member.node: seat.member for seat in seats}.values():

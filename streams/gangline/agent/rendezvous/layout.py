@@ -1,14 +1,12 @@
-"""A gang in the order in which its framework counts it, worked out once for all its replicas."""
+"""Where each replica of a gang stands, worked out once for all of them."""
 
 from collections import Counter
 from functools import cached_property
-from itertools import count, islice
 from typing import NamedTuple
 
-from gangline.model.rendezvous import SHARED_PORTS, Ascend, Member, Rendezvous, RoleSize
+from gangline.model.rendezvous import LEADERS, SHARED_PORTS, Ascend, Member, Rendezvous, RoleSize
 
-_LEADERS = {"pytorch": ("master",), "tensorflow": ("chief", "master"), "mindspore": ("scheduler",)}
-TENSORFLOW_TASKS = ("ps", "evaluator")
+_TENSORFLOW_TASKS = ("ps", "evaluator")
 
 
 class Seat(NamedTuple):
@@ -17,7 +15,6 @@ class Seat(NamedTuple):
     rank: int
     role: RoleSize
     member: Member
-    place: int  # as `rank`, but the leader's role comes first wherever the job lists it
     first_device: int  # how many devices those before it hold
 
 
@@ -25,28 +22,24 @@ class Layout:
     def __init__(self, gang: Rendezvous, members: list[Member], port: int) -> None:
         self.framework, self.roles, self.port = gang.framework, gang.roles, port
         self._ascend = gang.ascend or Ascend()
-        names = _LEADERS.get(gang.framework or "", ())
-        self.leader = next(
-            (role for role in gang.roles if role.replicas and role.name.lower() in names), None
-        )
+        first = gang.roles[0]
+        self.leader = first if first.name.lower() in LEADERS.get(gang.framework or "", ()) else None
         self.devices = sum(role.replicas * role.devices for role in gang.roles)
         homes = {rank: member for member in members for rank in member.ranks}
-        numbers = count()
-        ranks = [(role, list(islice(numbers, role.replicas))) for role in gang.roles]
-        self.seats: dict[int, Seat] = {}
+        self.seats: list[Seat] = []
         before = 0
-        for role, own in sorted(ranks, key=lambda pair: pair[0] is not self.leader):
-            for rank in own:
-                self.seats[rank] = Seat(rank, role, homes[rank], len(self.seats), before)
+        for role in gang.roles:
+            for rank in range(len(self.seats), len(self.seats) + role.replicas):
+                self.seats.append(Seat(rank, role, homes[rank], before))
                 before += role.devices
-        self.head = next(iter(self.seats.values())).member.address
+        self.head = homes[0].address
 
     @cached_property
     def super_pods(self) -> dict[int, int]:
         """The logical super pod of each rank that holds devices, numbered from 0."""
         block, numbers = self._ascend.sp_block, dict[tuple[int, str], int]()
         pods = {}
-        for seat in self.seats.values():
+        for seat in self.seats:
             if seat.role.devices:
                 logical = seat.first_device // block if block else 0
                 physical = seat.member.super_pod if self._ascend.soft_super_pods else ""
@@ -58,10 +51,10 @@ class Layout:
         """For TensorFlow: each rank's type of task, its index in that, and where it listens."""
         of_type, at_address = Counter[str](), Counter[str]()
         tasks = {}
-        for seat in self.seats.values():
+        for seat in self.seats:
             name, address = seat.role.name.lower(), seat.member.address
-            kind = name if name in TENSORFLOW_TASKS else "worker"
-            if seat.role is self.leader and not seat.place:
+            kind = name if name in _TENSORFLOW_TASKS else "worker"
+            if seat.role is self.leader and not seat.rank:
                 kind = "chief"
             port = self.port + SHARED_PORTS + at_address[address]
             tasks[seat.rank] = kind, of_type[kind], endpoint(address, port)
