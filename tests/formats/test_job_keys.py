@@ -1,5 +1,6 @@
 import json
 
+import msgspec
 import pytest
 import yaml
 
@@ -44,6 +45,24 @@ exclude_nodes: gpu[08-10]
 project: llm
 reservation: night
 """
+OLDER_KEYS = """
+queue: q
+priority: 1
+restart: replica
+preemptible: false
+retries: 1
+grace: 1s
+stop_if_cut_off: 1m
+checkpoint_interval: 1m
+restart_cost: 1m
+topology: {preferred: rack}
+on_warning: graceExit
+checkpoint_signal: HUP
+hung_after: 1m
+spares: 1
+env: {A: b}
+secrets: [S]
+"""
 
 
 def read(text):
@@ -82,6 +101,26 @@ def test_every_key_is_read_and_survives_the_way_to_the_api():
     assert spec.array.max_running == 4
     assert parse_jobs([json.loads(json.dumps(job_document(spec)))], "", "") == [spec]
     assert read(yaml.safe_dump(job_document(spec), sort_keys=False)) == spec
+
+
+def test_no_field_of_the_model_lacks_a_key():
+    """Whatever the model gains must be given above, or here, so that the round trip covers it."""
+    spec = read(EVERYTHING + OLDER_KEYS)
+    assert parse_jobs([job_document(spec)], "", "") == [spec]
+    programs = [role.program for role in spec.roles]
+    containers = [program.container for program in programs]
+    for values in ([spec], programs, containers):
+        for field in msgspec.structs.fields(values[0]):
+            default = [] if field.default_factory is not msgspec.NODEFAULT else field.default
+            given = [getattr(value, field.name) for value in values]
+            assert any(each not in (default, {}) for each in given), field.name
+
+
+def test_ranges_of_nodes_cannot_expand_without_bound():
+    job = {"name": "a", "command": "x", "nodes": "n[1-20000]"}
+    job["roles"] = {f"r{n}": {} for n in range(32)}
+    with pytest.raises(Refused, match="more than the limit of 4,000,000 nodes"):
+        parse_jobs([job] * 1000, "", "")
 
 
 def test_output_of_a_process_is_relative_to_its_workdir():

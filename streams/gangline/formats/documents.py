@@ -94,7 +94,9 @@ class _Builder:
         own: dict[str, Any] = {}
         for event in self._children():
             if not isinstance(event, yaml.ScalarEvent):
-                raise self._refusal(event, "a key must be plain text")
+                raise self._refusal(
+                    event, "a key must be plain text; render a {{ template }} first"
+                )
             value = self._value(next(self._events), depth)
             if (key := _text(event.value)) in own:
                 raise self._refusal(event, f"{key} is given twice")

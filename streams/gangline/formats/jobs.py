@@ -11,6 +11,7 @@ from gangline.formats.hippo.applications import in_order, is_hippo, take_request
 from gangline.formats.manifests import reading as manifests
 from gangline.formats.manifests.companions import Companions
 from gangline.formats.native.jobs import job_document, take_job
+from gangline.model import limits
 from gangline.model.base import Refused
 from gangline.model.jobs import JobSpec
 from gangline.model.programs import Program
@@ -70,6 +71,7 @@ class _Reader:
         self._workdir, self._to_run = workdir, to_run
         self._jobs = Jobs([], [])
         self._waiting: list[tuple[str, object]] = []
+        self._nodes_named = 0
         self._companions = Companions()
         self._beside: list[tuple[str, manifests.Manifest]] = []
 
@@ -116,9 +118,17 @@ class _Reader:
     def _read_native(self, document: object) -> list[Problem]:
         fields = f.Fields(document, [])
         if isinstance(document, dict):
-            self._jobs.specs.append(take_job(fields, Program([], self._workdir)))
+            self._jobs.specs.append(spec := take_job(fields, Program([], self._workdir)))
             fields.finish()
+            self._count_nodes(spec)
         return fields.problems
+
+    def _count_nodes(self, spec: JobSpec) -> None:
+        """Ranges of nodes are another way for a small file to expand."""
+        rules = [shape.rules for role in spec.roles for shape in (role, *role.alternatives)]
+        self._nodes_named += sum(len(each.nodes) + len(each.exclude_nodes) for each in rules)
+        if self._nodes_named > 4 * limits.FILE_VALUES:
+            raise Refused(f"the jobs name more than the limit of {4 * limits.FILE_VALUES:,} nodes")
 
     def _read_manifest(self, place: str, manifest: manifests.Manifest) -> None:
         spec, findings = manifests.read_manifest(manifest, self._companions)

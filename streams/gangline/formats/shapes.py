@@ -23,7 +23,7 @@ def labels(value: object) -> Labels:
 
 
 def _node_names(value: object) -> list[str]:
-    return expand_nodes(*lists) if (lists := f.words(value)) else []
+    return expand_nodes(*lists, most=limits.REPLICAS_PER_JOB) if (lists := f.words(value)) else []
 
 
 _RULES: dict[str, Callable[[object], Any]] = {

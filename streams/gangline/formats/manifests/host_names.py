@@ -3,7 +3,6 @@
 import re
 
 from gangline.formats.manifests.draft import Draft
-from gangline.model.validation import Problem
 
 _ADDRESS = "$(GANGLINE_MASTER_ADDR)"
 _BEFORE, _AFTER = r"(?:(?<=://)|(?<![^\s=\"',@]))", r"(?![^\s:\"',;])"
@@ -16,7 +15,7 @@ def replace_host_names(draft: Draft) -> None:
         program = pod.role.program
         if found := next(filter(None, map(name.search, pod.texts)), None):
             cause = f"{found[0][:200]} is no host here; rank 0's address takes its place"
-            draft.top.findings.notes.append(Problem(pod.container.path, cause))
+            pod.container.remark("", cause)
             pod.set_program(
                 command=[name.sub(_ADDRESS, word) for word in program.command],
                 env={key: name.sub(_ADDRESS, text) for key, text in program.env.items()},

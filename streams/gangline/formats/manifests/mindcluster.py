@@ -143,6 +143,7 @@ def _take_super_pods(draft: Draft) -> tuple[int | None, bool, bool]:
         part.refuse(key, cause, Reason.RESOURCES)
     else:
         draft.set(topology=Topology(SUPER_POD, not is_soft, block))
+        part.remark(key, f"each block's nodes need one value of the label {SUPER_POD}")
     return block, is_soft, in_table
 
 

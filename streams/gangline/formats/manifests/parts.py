@@ -111,6 +111,10 @@ class Part:
         """With no key, it is about the whole part."""
         for each in [key] if key else list(self.given):
             self.forget(each)
+        self.remark(key, cause)
+
+    def remark(self, key: str, cause: str) -> None:
+        """A note after which the unread fields within it are still named."""
         self.findings.notes.append(Problem(self.at(key), cause))
 
     def note_if_given(self, key: str, cause: str) -> None:

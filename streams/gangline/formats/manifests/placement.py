@@ -37,12 +37,13 @@ def take_placement(draft: Draft, pod: Pod) -> None:
     rules = replace(rules, tolerate=_tolerated(spec), **_preferences(of_nodes))
     rules = _kept_apart(draft, pod, rules, affinity.part("podAntiAffinity"))
     required = of_nodes.part(_REQUIRED)
-    options = [
-        _narrowed(rules, *_conditions(term), term) for term in required.parts("nodeSelectorTerms")
-    ] or [rules]
-    if len(options) > 1:
-        required.note("nodeSelectorTerms", "one term is chosen for all the replicas of the role")
-    pod.rules = options[: limits.ALTERNATIVES + 2]
+    terms = required.parts("nodeSelectorTerms")
+    if len(terms) > limits.ALTERNATIVES + 1:
+        required.refuse("nodeSelectorTerms", f"more than the limit of {limits.ALTERNATIVES + 1}")
+        terms = []
+    elif len(terms) > 1:
+        required.remark("nodeSelectorTerms", "one term is chosen for all the replicas of the role")
+    pod.rules = [_narrowed(rules, *_conditions(term), term) for term in terms] or [rules]
 
 
 def _other_accelerators(pod: Pod) -> Labels:
@@ -113,9 +114,9 @@ def _preferences(affinity: Part) -> dict[str, Labels]:
         wanted, unwanted = _conditions(term.part("preference"))
         prefer, avoid = _either(prefer, wanted), _either(avoid, unwanted)
     if len({term.word("weight") for term in terms}) > 1:
-        affinity.note(_PREFERRED, "weights are not honoured; each label counts the same")
+        affinity.remark(_PREFERRED, "weights are not honoured; each label counts the same")
     if any(key in prefer or key in avoid for key in _HOST_KEYS):
-        affinity.note(_PREFERRED, "hosts cannot be favoured, only labels")
+        affinity.remark(_PREFERRED, "hosts cannot be favoured, only labels")
     return {"prefer": prefer, "avoid": avoid}
 
 

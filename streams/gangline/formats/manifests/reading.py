@@ -163,7 +163,7 @@ def _located(draft: Draft, problem: Problem) -> Problem:
         place, reason = _OF_JOB.get(
             key, (pod.spec.path if field != problem.field else "spec", Reason.SPECS)
         )
-    subject = "" if key in ("name", "roles", "deadline", *_OF_CONTAINER) else f"{field} "
+    subject = "" if key in ("name", "roles", "deadline", "nodes", *_OF_CONTAINER) else f"{field} "
     return Problem(place, f"{reason}: {subject}{problem.cause}")
 
 

@@ -1,6 +1,7 @@
 """The rules for what ties a job to other jobs, and to what the cluster has named."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from gangline.model import limits
 from gangline.model.jobs import Array, JobSpec, Scaling
@@ -40,7 +41,7 @@ def _array_problems(array: Array) -> Iterator[Problem]:
         yield Problem("array", f"must count upwards, from 0 to at most {LAST_INDEX:,}")
     elif array.size > limits.ARRAY_MEMBERS:
         yield Problem("array", f"more than the limit of {limits.ARRAY_MEMBERS:,} members")
-    elif len(array.indexes) > 1:
+    elif any(after.first <= before.last for before, after in pairwise(array.indexes)):
         seen: set[int] = set()
         for each in array.indexes:
             if twice := seen.intersection(each.numbers):
