@@ -124,11 +124,12 @@ def test_a_service_keeps_running_and_takes_its_pod_group(kind):
     grouped = {"annotations": {"scheduling.k8s.io/group-name": "g"}}
     pod = template(1, metadata=grouped, container={"ports": [{"containerPort": 80}]})
     group = manifest("scheduling.volcano.sh/v1beta1", "PodGroup", "g")
-    group["spec"] = {"minMember": 2, "queue": "serve"}
-    spec, _ = read(manifest("apps/v1", kind, spec={"replicas": 3, "template": pod}), group)
+    group["spec"] = {"minMember": 2, "queue": "serve", "minResources": {"cpu": 1}}
+    spec, notes = read(manifest("apps/v1", kind, spec={"replicas": 3, "template": pod}), group)
     (main,) = spec.roles
     assert (main.replicas, main.keep_running, main.rules.ports) == (3, True, [80])
     assert (spec.restart, spec.min_replicas, spec.queue) == (Restart.REPLICA, 2, "serve")
+    assert "PodGroup g.spec.minResources: is not honoured" in notes
 
 
 def test_a_deployment_with_a_rank_table_is_one_training_and_its_template_wins():
@@ -137,7 +138,7 @@ def test_a_deployment_with_a_rank_table_is_one_training_and_its_template_wins():
     job = manifest("apps/v1", "Deployment", "d", *tags, spec={"replicas": 2, "template": pod})
     spec, notes = read(job)
     assert (spec.restart, spec.ascend.rank_table, spec.ascend.sp_block) == (Restart.GANG, "1.2", 16)
-    assert notes == "f: Deployment d: metadata.annotations.sp-block: is not honoured"
+    assert "f: Deployment d: metadata.annotations.sp-block: is not honoured" in notes
 
 
 def test_a_batch_job_is_a_gang_or_an_array():

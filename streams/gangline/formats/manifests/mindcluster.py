@@ -166,5 +166,5 @@ def _rank_table(draft: Draft, *, is_ascend_job: bool, in_super_pods: bool) -> st
         return "1.2" if in_super_pods else "1.0"
     for pod in draft.pods:
         if pod.rank_table_folder is not None:
-            pod.spec.note("volumes", "there is no rank table, since the job has no whole chips")
+            pod.spec.remark("volumes", "there is no rank table, since the job has no whole chips")
     return None

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from gangline.formats import fields as f
 from gangline.formats.manifests import operators, volcano, workloads
 from gangline.formats.manifests.companions import KINDS, Companions
 from gangline.formats.manifests.draft import Draft
 from gangline.formats.manifests.host_names import replace_host_names
-from gangline.formats.manifests.parts import Findings, Part, Reason
+from gangline.formats.manifests.parts import MOST_ITEMS, Findings, Part, Reason
 from gangline.formats.manifests.pods import SERVER_FIELDS, finish_pod
 from gangline.model import limits
 from gangline.model.base import Refused
@@ -113,7 +112,10 @@ def read_manifest(manifest: Manifest, companions: Companions) -> tuple[JobSpec |
         findings.problems += [Problem("", cause) for cause in refusal.problems]
         return None, findings
     findings.problems = list(dict.fromkeys(findings.problems))
-    findings.notes = _merged(findings.notes + list(islice(top.unread(), f.MOST_PROBLEMS * 10)))
+    unread = top.unread()
+    findings.notes = _merged([*findings.notes, *islice(unread, MOST_ITEMS)])
+    if next(unread, None):
+        findings.notes.append(Problem("", "still more of its fields are not honoured"))
     return spec, findings
 
 

@@ -48,8 +48,9 @@ def _pod_group(draft: Draft) -> Part | None:
     for part, key in _tags(draft, *_GROUP_TAGS):
         if group := draft.find("PodGroup", part.word(key) or draft.job.name):
             spec = group.part("spec")
-            for other in spec.given.keys() - {"queue", "minMember", "priorityClassName"}:
-                spec.note_if_given(other, "is not honoured")
+            spec.skip("queue", "minMember", "priorityClassName")
+            tags = [group.part("metadata").part(kind) for kind in ("labels", "annotations")]
+            group.findings.notes += [note for each in (spec, *tags) for note in each.unread()]
             return spec
         if part.word(key):
             part.note(key, "that PodGroup is not among the files; the job is a gang of its own")
