@@ -123,7 +123,7 @@ class Burst:
         for job in ids:
             self.client.cancel(job)
         self.beat(self.pipe.recv()[2])
-        while self.client.jobs(0):
+        while self.client.jobs(1, state="active"):
             time.sleep(0.2)
 
     def cpu_seconds(self):

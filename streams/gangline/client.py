@@ -2,10 +2,11 @@
 
 import http.client
 import json
+import re
 import time
 import uuid
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import parse_qsl, quote, urlencode
 
 from gangline.model.base import Refused
 from gangline.wire.dialing import Connection
@@ -13,6 +14,7 @@ from gangline.wire.dialing import Connection
 Json = Any
 FINAL_STATES = ("succeeded", "failed", "cancelled", "rejected")
 RECONNECT_S = 10.0
+PAGE = 5000
 
 
 class Client:
@@ -28,8 +30,18 @@ class Client:
         """Each job is a mapping with the keys of a job file."""
         return self.request("POST", "jobs", body=jobs, dry_run="true" if dry_run else None)
 
-    def jobs(self, finished: int | None = None) -> Json:
-        return self.request("GET", "jobs", finished=finished)
+    def jobs(self, most: int | None = None, **filters: str | None) -> list[Json]:
+        """Latest first. The filters are state, user, queue, project, name, search and array."""
+        rows: list[Json] = []
+        query: dict[str, Any] = dict(filters)
+        while most is None or len(rows) < most:
+            query["limit"] = PAGE if most is None else min(PAGE, most - len(rows))
+            data, headers = self._exchange("GET", ("jobs",), None, query)
+            rows += json.loads(data)
+            if not (following := re.match(r"<\?(.*)>", headers.get("Link", ""))):
+                break
+            query = dict(parse_qsl(following[1], keep_blank_values=True))
+        return rows
 
     def job(self, job: str) -> Json:
         return self.request("GET", "jobs", job)
@@ -51,6 +63,25 @@ class Client:
 
     def cancel(self, job: str) -> Json:
         return self.request("POST", "jobs", job, "cancel")
+
+    def update(
+        self,
+        job: str,
+        *,
+        time_limit: str | None = None,
+        priority: int | None = None,
+        queue: str | None = None,
+    ) -> Json:
+        body = {"time_limit": time_limit, "priority": priority, "queue": queue}
+        return self.request("PATCH", "jobs", job, body=body)
+
+    def order(self, verb: str, jobs: list[str]) -> Json:
+        """`cancel`, `hold`, `unhold` or `requeue`. Returns `jobs` and what was `refused`."""
+        done: dict[str, list[Json]] = {"jobs": [], "refused": []}
+        for first in range(0, len(jobs), PAGE):
+            part = self.request("POST", "jobs", verb, body={"jobs": jobs[first : first + PAGE]})
+            done = {key: done[key] + part[key] for key in done}
+        return done
 
     def logs(
         self, job: str, replica: int = 0, attempt: int | None = None, offset: int = 0
@@ -102,6 +133,11 @@ class Client:
     def request_bytes(
         self, method: str, path: tuple[str, ...], body: Json, query: dict[str, Any]
     ) -> bytes:
+        return self._exchange(method, path, body, query)[0]
+
+    def _exchange(
+        self, method: str, path: tuple[str, ...], body: Json, query: dict[str, Any]
+    ) -> tuple[bytes, http.client.HTTPMessage]:
         if any(not part or "/" in part for part in path):
             raise Refused(f"{path[1]!r} is not a name or an id")
         target = "/".join([self._root, "v1", *(quote(part, safe="") for part in path)])
@@ -124,7 +160,7 @@ class Client:
                     raise Refused(f"cannot reach the API at {self.url}: {error}") from error
                 time.sleep(0.1)
         if response.status < 300:
-            return data
+            return data, response.headers
         if response.headers.get_content_type() == "application/json":
             raise Refused(*json.loads(data)["problems"])
         raise Refused(f"{self.url} answered {response.status} {response.reason}")

@@ -138,7 +138,7 @@ def test_a_name_that_several_active_jobs_share_is_not_cancelled_by_guess(http):
         ("POST", "/jobs", b'{"name": "a", "command": ["x"], "cpu": 1e300}', 422, "cpu: "),
         ("POST", "/jobs", b'{"name": "a", "command": ["x"], "queue": "pool-7"}', 422, "no queue"),
         ("GET", "/jobs/" + "9" * 5000, None, 404, "no job"),
-        ("GET", "/jobs?finished=-1", None, 422, "finished: "),
+        ("GET", "/jobs?limit=-1", None, 422, "limit: "),
         ("POST", "/nodes/absent/service", b'{"service": "open"}', 404, "no node"),
         ("POST", "/nodes/node-0/faults", b'{"device": 7, "code": "c"}', 404, "no device 7"),
         ("POST", "/nodes/node-0/faults", b'{"code": "c", "severity": 4}', 422, "severity: "),

@@ -1,7 +1,8 @@
 import time
 
 from gangline.processors.clock import Clock
-from gangline.processors.store import Store
+from gangline.processors.listing import JobFilter
+from gangline.processors.store import LAST_SERIAL, Store
 from gangline.wire.journal import Cursor
 from tests.support.random_stories import random_workload
 from tests.support.story import Story
@@ -20,11 +21,11 @@ def test_rows_saved_step_by_step_restore_the_state_and_keep_finished_jobs(tmp_pa
 
     story.world.observers.append(save_and_compare)
     story.run()
-    serials = [job.serial for job in store.finished_jobs()]
+    serials = [serial for serial, _ in store.candidates(JobFilter(), LAST_SERIAL)]
     assert serials == sorted(serials, reverse=True)
     assert len(serials) + len(story.state.jobs) == len(story.workload.jobs)
-    assert store.latest_finished("j1").spec.name == "j1"
-    assert store.latest_finished("j") is None
+    assert [job.name for _, job in store.candidates(JobFilter(name="j1"), LAST_SERIAL)] == ["j1"]
+    assert list(store.candidates(JobFilter(name="j"), LAST_SERIAL)) == []
 
 
 def test_a_damaged_store_reads_as_empty(tmp_path):

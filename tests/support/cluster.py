@@ -1,6 +1,7 @@
 """A real cluster, driven through the `gangline` command. Imports nothing from the package."""
 
 import contextlib
+import getpass
 import json
 import os
 import signal
@@ -32,7 +33,9 @@ class Cluster:
     def __init__(self, home, **variables):
         self.home = Path(home)
         clean = {key: value for key, value in os.environ.items() if not key.startswith("GANGLINE_")}
-        self.env = clean | {"GANGLINE_HOME": str(home)} | variables
+        self.env = (
+            clean | {"GANGLINE_HOME": str(home), "GANGLINE_OWNER": getpass.getuser()} | variables
+        )
 
     def call(self, *args, status=0):
         done = subprocess.run(

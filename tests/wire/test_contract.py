@@ -82,7 +82,10 @@ def test_older_and_newer_writers_are_resolved_once_their_schemas_are_known():
     newer = ours | {"fields": [{"name": "extra", "type": "long", "default": 0}, *ours["fields"]]}
     older = ours | {"fields": ours["fields"][:4]}
     datum = {"id": "1", "node": "n", "device": 3, "code": "c"}
-    for schema, more in [(older, {}), (newer, {"extra": 7, "kind": "occur", "message": ""})]:
+    for schema, more in [
+        (older, {}),
+        (newer, {"extra": 7, "kind": "occur", "message": "", "user": ""}),
+    ]:
         verdict = ReaderWriterCompatibilityChecker().get_compatibility(apache(ours), apache(schema))
         assert verdict.compatibility is SchemaCompatibilityType.compatible
         decoder, data = Decoder(), written_by_apache(apache(schema), datum | more)

@@ -1,162 +1,29 @@
-"""Commands for jobs."""
+"""Commands that show jobs."""
 
-import os
-import re
-import signal
 import time
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from gangline.cli.follow import follow_job, print_log
 from gangline.cli.output import AsJson, moment, note, plain, show, some, table
-from gangline.client import Client, Json
+from gangline.client import FINAL_STATES, Json
 from gangline.local.home import Home
+from gangline.model.base import Refused
 from gangline.model.units import format_span, plural
 
 app = typer.Typer()
 JobName = Annotated[str, typer.Argument(metavar="JOB", help="A job's name or id.")]
-Files = Annotated[list[Path], typer.Argument(metavar="FILE...", help="Job files, YAML or JSON.")]
+State = Annotated[
+    str | None, typer.Option(metavar="STATE,...", help="Such as pending, or active or finished.")
+]
+User = Annotated[str | None, typer.Option(help="Only this user's.")]
+Queue = Annotated[str | None, typer.Option(help="Only those in or below this queue.")]
+Project = Annotated[str | None, typer.Option(help="Only this project's.")]
+Search = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="Only those with this in their names.")
+]
 
-# What makes the caller's Python, Conda or CUDA environment work. Nothing else of theirs is copied.
-CARRIED = (
-    "PATH",
-    "VIRTUAL_ENV",
-    "CONDA_PREFIX",
-    "CONDA_DEFAULT_ENV",
-    "PYTHONPATH",
-    "LD_LIBRARY_PATH",
-)
 FINISHED_IN_TABLE, FINISHED_IN_JSON = 50, 10_000
-
-
-def _documents(files: list[Path]) -> list[Json]:
-    from gangline.formats.jobs import job_document, read_job_files
-
-    return [job_document(spec) for spec in read_job_files(files)]
-
-
-@app.command()
-def validate(files: Files, as_json: AsJson = False) -> None:
-    """Check job files. Needs no cluster."""
-    show(
-        _documents(files), as_json, lambda jobs: "\n".join(f"{job['name']}: valid" for job in jobs)
-    )
-
-
-@app.command()
-def submit(
-    files: Files,
-    wait: Annotated[
-        bool, typer.Option("--wait", help="Until they end; status 1 unless all succeed.")
-    ] = False,
-    dry_run: Annotated[
-        bool,
-        typer.Option("--dry-run", help="Only show where each would go, and whom it would preempt."),
-    ] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Queue the jobs in files. If any is wrong, none is queued."""
-    documents = _documents(files)
-    client = Home().client()
-    rows = client.submit(documents, dry_run=dry_run)
-    if dry_run:
-        show(rows, as_json, lambda trials: "\n".join(map(_trial, trials)))
-        return
-    if wait:
-        for row in rows:
-            note(summary(row))
-        rows = [client.wait(row["id"]) for row in rows]
-    show(rows, as_json, lambda jobs: "\n".join(map(summary, jobs)))
-    if any(row["state"] == "rejected" or (wait and row["state"] != "succeeded") for row in rows):
-        raise typer.Exit(1)
-
-
-@app.command(context_settings={"allow_interspersed_args": False})
-def run(
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
-    name: Annotated[str | None, typer.Option(help="[default: the program's name]")] = None,
-    replicas: int = 1,
-    devices: Annotated[
-        str, typer.Option(metavar="N", help="For each replica; 0.25 is a share.")
-    ] = "0",
-    cpu: Annotated[str, typer.Option(metavar="CORES", help="For each replica.")] = "0",
-    memory: Annotated[
-        str, typer.Option(metavar="SIZE", help="For each replica, such as 16Gi.")
-    ] = "0",
-    model: Annotated[str | None, typer.Option(help="The device model.")] = None,
-    queue: str = "default",
-    priority: int = 0,
-    retries: int = 0,
-    time_limit: Annotated[str | None, typer.Option(metavar="TIME", help="Such as 90m.")] = None,
-    framework: Annotated[str | None, typer.Option(help="pytorch adds its variables.")] = None,
-    workdir: Annotated[str | None, typer.Option(metavar="DIR", help="[default: here]")] = None,
-    env: Annotated[
-        list[str] | None, typer.Option("--env", "-e", metavar="NAME[=VALUE]", help="Repeatable.")
-    ] = None,
-    detach: Annotated[
-        bool, typer.Option("--detach", "-d", help="Return once it is queued.")
-    ] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Run a command as a job, and show rank 0's output until it ends. Ctrl-C cancels it."""
-    from gangline.formats.jobs import job_document, parse_jobs
-
-    document = {
-        "name": name or _name_after(command[0]),
-        "command": command,
-        "env": {key: os.environ[key] for key in CARRIED if key in os.environ}
-        | _variables(env or []),
-        "replicas": replicas,
-        "devices": devices,
-        "cpu": cpu,
-        "memory": memory,
-        "model": model,
-        "queue": queue,
-        "priority": priority,
-        "retries": retries,
-        "time_limit": time_limit,
-        "framework": framework,
-        "workdir": workdir,
-    }
-    (spec,) = parse_jobs([document], "run", str(Path.cwd()))
-    client = Home().client()
-    (row,) = client.submit([job_document(spec)])
-    if not detach:
-        row = _attend(client, row, as_json)
-    if detach or as_json:
-        show(row, as_json, summary)
-    else:
-        note(summary(row))
-    if row["state"] == "rejected" or (not detach and row["state"] != "succeeded"):
-        raise typer.Exit(1)
-
-
-def _attend(client: Client, row: Json, as_json: bool) -> Json:
-    note(summary(row))
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
-    try:
-        return follow_job(client, row["id"], 0, to_stderr=as_json)
-    except (KeyboardInterrupt, BrokenPipeError):
-        note(summary(Home().client().cancel(row["id"])))
-        raise
-
-
-def _name_after(program: str) -> str:
-    name = re.sub(r"[^A-Za-z0-9._-]", "-", Path(program).name)[:100]
-    return name if name[:1].isalpha() else f"run-{name}"
-
-
-def _variables(settings: list[str]) -> dict[str, str]:
-    variables = {}
-    for setting in settings:
-        key, given, value = setting.partition("=")
-        if not given and key not in os.environ:
-            raise typer.BadParameter(f"{key} has no value and is not set here", param_hint="--env")
-        variables[key] = value if given else os.environ[key]
-    return variables
 
 
 @app.command()
@@ -168,20 +35,46 @@ def jobs(
             help=f"How many. [default: {FINISHED_IN_TABLE}; {FINISHED_IN_JSON} as JSON]",
         ),
     ] = None,
+    state: State = None,
+    user: User = None,
+    queue: Queue = None,
+    project: Project = None,
+    search: Search = None,
+    array: Annotated[
+        str | None, typer.Option(metavar="JOB", help="List this array's members.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the active jobs and the latest finished ones."""
+    """List the active jobs and the latest finished ones. An array is one row."""
     most = (FINISHED_IN_JSON if as_json else FINISHED_IN_TABLE) if finished is None else finished
-    rows = Home().client().jobs(most)
-    show(rows, as_json, job_table)
-    if finished is None and sum(row["ended"] is not None for row in rows) == most:
+    filters = {"user": user, "queue": queue, "project": project, "search": search, "array": array}
+    states, client = (state or "active,finished").lower().split(","), Home().client()
+    over = [each for each in states if each in (*FINAL_STATES, "finished")]
+    live = [each for each in states if each not in over]
+    # In this order, so that one which ends in between is not missed.
+    active = client.jobs(None, state=",".join(live), **filters) if live else []
+    ended = client.jobs(most, state=",".join(over), **filters) if over else []
+    rows = {row["id"]: row for row in active + ended}.values()
+    show(sorted(rows, key=lambda row: (row["submitted"], row["id"].zfill(30))), as_json, job_table)
+    if finished is None and len(ended) == most:
         note(f"Only the latest {most} finished jobs are listed; see --finished.")
 
 
 @app.command("show")
 def show_job(job: JobName, as_json: AsJson = False) -> None:
-    """Show one job, with its attempts and why each ended."""
-    show(Home().client().job(job), as_json, _job_page)
+    """Show one job, with its attempts, why each ended, and the replica that failed first."""
+    client = Home().client()
+    row = client.job(job)
+    if failure := row["first_failure"]:
+        from gangline.cli.follow import last_lines
+
+        try:
+            failure["last_lines"] = last_lines(
+                client, row["id"], failure["attempt"], failure["rank"]
+            )
+        except Refused as refusal:
+            failure |= {"last_lines": None, "no_lines": str(refusal)}
+    show(row, as_json, _job_page)
 
 
 @app.command()
@@ -190,54 +83,21 @@ def why(job: JobName, as_json: AsJson = False) -> None:
     show(Home().client().why(job), as_json, _why_page)
 
 
-@app.command()
-def logs(
-    job: JobName,
-    replica: Annotated[int, typer.Option(min=0, help="Its rank.")] = 0,
-    attempt: Annotated[int | None, typer.Option(min=0, help="[default: the latest]")] = None,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Until the job ends.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Print a replica's output."""
-    if follow and (as_json or attempt is not None):
-        raise typer.BadParameter("cannot go with --json or --attempt", param_hint="--follow")
-    client = Home().client()
-    row = client.job(job)
-    if attempt is None and row["attempts"]:
-        attempt = len(row["attempts"]) - 1
-    if follow:
-        follow_job(client, row["id"], replica, attempt or 0)
-    elif as_json:
-        data = bytearray()
-        while part := client.logs(row["id"], replica, attempt, len(data)):
-            data += part
-        text = data.decode(errors="replace")
-        show({"job": row["id"], "attempt": attempt, "replica": replica, "output": text}, True, str)
-    else:
-        print_log(client, row["id"], replica, attempt, 0)
-
-
-@app.command()
-def cancel(job: JobName, as_json: AsJson = False) -> None:
-    """End a job. Its replicas get their grace period."""
-    show(Home().client().cancel(job), as_json, summary)
-
-
 def summary(row: Json) -> str:
-    reason = f": {row['reason']}" if row["reason"] else ""
-    return plain(f"job {row['id']} ({row['name']}) {row['state']}{reason}")
+    reason = _reason(row)
+    return plain(f"job {row['id']} ({row['name']}) {row['state']}{reason and ': '}{reason}")
 
 
-def _trial(trial: Json) -> str:
-    nodes, victims = (
-        some(trial["nodes"], 16),
-        [f"{each['id']} ({each['name']})" for each in trial["preempts"]],
-    )
-    if victims:
-        return plain(f"{trial['name']}: would preempt {some(victims, 16)} to start on {nodes}")
-    return plain(
-        f"{trial['name']}: " + (f"would start now on {nodes}" if nodes else trial["reason"])
-    )
+def _reason(row: Json) -> str:
+    parts = [row["reason"]]
+    if array := row.get("array"):
+        counts = [
+            f"{count:,} {state}" for state, count in array.items() if count and state != "size"
+        ]
+        parts.insert(0, f"array of {array['size']:,}: {', '.join(counts)}")
+    if row.get("held") and row["state"] in ("starting", "running"):
+        parts.append("held, so it will not restart")
+    return "; ".join(filter(None, parts))
 
 
 def _why_page(answer: Json) -> str:
@@ -269,11 +129,21 @@ def job_table(rows: list[Json], now: float | None = None) -> str:
             len(attempts),
             format_span(max(ran, 0)) if attempts else "",
             some(attempts[-1]["nodes"]) if attempts else "",
-            row["reason"],
+            _reason(row),
         ]
 
     headings = "ID NAME STATE USER REPLICAS DEVICES ATTEMPTS RAN NODES REASON"
     return table(headings.split(), map(cells, rows)) if rows else "no jobs"
+
+
+def _failure_lines(failure: Json) -> list[str]:
+    who = f"replica {failure['rank']} ({failure['role']}) on {failure['node']}"
+    lines = [
+        f"In attempt {failure['attempt']}, {who} failed first, with code {failure['exit_code']}."
+    ]
+    if failure["last_lines"] is None:
+        lines.append(f"Its last lines cannot be shown: {failure['no_lines']}")
+    return [*map(plain, lines), *(f"  | {line}" for line in failure["last_lines"] or ())]
 
 
 def _job_page(row: Json) -> str:
@@ -282,8 +152,20 @@ def _job_page(row: Json) -> str:
         summary(row),
         plain(f"submitted {moment(row['submitted'])} by {row['user']} to queue {row['queue']}"),
         f"{size}; priority {row['priority']}",
-        f"{row['retries_used']} of {row['retries']} retries used",
+        f"{row['retries_used']} of {row['retries']} retries used, {row['retries_left']} left"
+        + ("" if row["attempt"] is None else f"; attempt {row['attempt']}"),
     ]
+    if row["member_of"]:
+        sections.append(f"member {row['index']} of array {row['member_of']}")
+    if row["array"]:
+        sections.append(f"`gangline jobs --array {row['id']}` lists its members")
+    if failure := row["first_failure"]:
+        sections += ["", *_failure_lines(failure)]
+    conditions = [
+        (each["type"], each["status"], moment(each["since"]), each["reason"], each["message"])
+        for each in row["conditions"]
+    ]
+    sections += ["", table(["CONDITION", "STATUS", "SINCE", "REASON", "MESSAGE"], conditions)]
     if row["attempts"]:
         attempts = [
             (

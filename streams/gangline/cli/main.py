@@ -7,7 +7,23 @@ import sys
 import typer
 
 from gangline import __version__
-from gangline.cli import access, agent, audit, cluster, hosts, jobs, nodes, parts, report, simulate
+from gangline.cli import (
+    access,
+    agent,
+    audit,
+    cluster,
+    hosts,
+    job_orders,
+    jobs,
+    logs,
+    nodes,
+    parts,
+    report,
+    secrets,
+    sessions,
+    simulate,
+    submit,
+)
 from gangline.cli.output import complain
 from gangline.model.base import Refused
 
@@ -22,7 +38,11 @@ app = typer.Typer(
 for commands in (
     cluster.app,
     access.app,
+    submit.app,
     jobs.app,
+    job_orders.app,
+    logs.app,
+    sessions.app,
     nodes.app,
     report.app,
     simulate.app,
@@ -34,6 +54,7 @@ app.add_typer(nodes.policy_app, name="policy")
 app.add_typer(parts.serve_app, name="serve")
 app.add_typer(access.token_app, name="token")
 app.add_typer(hosts.app, name="hosts")
+app.add_typer(secrets.app, name="secret")
 app.add_typer(audit.app, name="audit")
 
 

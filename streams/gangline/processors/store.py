@@ -16,15 +16,16 @@ from rocksdict import Options, Rdict, WriteBatch
 
 from gangline.core.records import Job, Pool
 from gangline.core.state import Changes, State, Tables
+from gangline.processors.listing import JobFilter, Summary
 from gangline.wire.journal import Cursor
 
 log = logging.getLogger(__name__)
 
 FORMAT = 1
-_HEAD, _FINISHED, _BY_NAME = b"h", b"f", b"x"
+_HEAD, _FINISHED, _INDEX = b"h", b"f", b"x"
 _PREFIXES = {name: f"t/{name}/".encode() for name in Tables.__struct_fields__}
 _DECODERS = {each.name: Decoder(get_args(each.type)[1]) for each in msgspec.structs.fields(Tables)}
-_JOBS = Decoder(Job)
+_JOBS, _SUMMARIES = Decoder(Job), Decoder(Summary)
 
 
 class _Head(msgspec.Struct):
@@ -86,9 +87,12 @@ class Store:
                 else:
                     batch.put(prefix + key.encode(), encode(row))
         for job in changes.jobs.values() if changes and self._keep_finished else ():
-            if job.ended is not None:
-                batch.put(_FINISHED + _ordered(job.serial), encode(job))
-                batch.put(_name_prefix(job.spec.name) + _ordered(job.serial), b"")
+            if job.ended is not None and job.outcome:
+                summary, place = Summary.of(job, job.outcome.value), _ordered(job.serial)
+                batch.put(_FINISHED + place, encode(job))
+                entry = encode(summary)
+                for index in _indexes_of(summary):
+                    batch.put(index + place, entry)
         batch.put(_HEAD, encode(_Head(FORMAT, state.pool, cursor)))
         self.db.write(batch)
 
@@ -96,29 +100,43 @@ class Store:
         row = self.db.get(_FINISHED + _ordered(serial))
         return _JOBS.decode(row) if row else None
 
-    def finished_jobs(self) -> Iterator[Job]:
-        """Latest submission first."""
-        return (_JOBS.decode(row) for _, row in self._scan(_FINISHED))
+    def candidates(self, wanted: JobFilter, before: int) -> Iterator[tuple[int, Summary]]:
+        """Serials of finished jobs, latest first, among which are all that the filter admits."""
+        for key, entry in self._scan(_index_for(wanted), _ordered(before - 1)) if before else ():
+            yield LAST_SERIAL - int.from_bytes(key), _SUMMARIES.decode(entry)
 
-    def latest_finished(self, name: str) -> Job | None:
-        for key, _ in self._scan(_name_prefix(name)):
-            return self.finished_job(_LAST_SERIAL - int.from_bytes(key))
-        return None
-
-    def _scan(self, prefix: bytes) -> Iterator[tuple[bytes, bytes]]:
-        for key, row in self.db.items(from_key=prefix):
+    def _scan(self, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
+        for key, row in self.db.items(from_key=prefix + start):
             if not isinstance(key, bytes) or not key.startswith(prefix):
                 return
             yield key[len(prefix) :], row
 
 
-_LAST_SERIAL = 2**64 - 1
+LAST_SERIAL = 2**64 - 1
 
 
 def _ordered(serial: int) -> bytes:
-    return (_LAST_SERIAL - min(serial, _LAST_SERIAL)).to_bytes(8)
+    return (LAST_SERIAL - min(serial, LAST_SERIAL)).to_bytes(8)
 
 
-def _name_prefix(name: str) -> bytes:
-    # msgpack leads with the length, so no name is a prefix of another.
-    return _BY_NAME + encode(name)
+def _index(field: str, value: str = "") -> bytes:
+    # msgpack leads with lengths, so no index is a prefix of another.
+    return _INDEX + encode((field, value))
+
+
+def _indexes_of(job: Summary) -> list[bytes]:
+    if job.array:
+        return [_index("name", job.name), _index("array", job.array)]
+    return [
+        _index("name", job.name),
+        _index("user", job.user),
+        _index("state", job.state),
+        _index(""),
+    ]
+
+
+def _index_for(wanted: JobFilter) -> bytes:
+    for field in ("name", "array", "user"):
+        if (value := getattr(wanted, field)) is not None:
+            return _index(field, value)
+    return _index("state", *wanted.states) if len(wanted.states) == 1 else _index("")

@@ -3,17 +3,24 @@
 import asyncio
 import contextlib
 import heapq
-from collections.abc import AsyncIterator, Callable
-from itertools import islice
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterable
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import NamedTuple
 
+from gangline.core.jobs.arrays import member_name
 from gangline.core.records import Job
+from gangline.core.rows import job_rows, job_state
 from gangline.core.state import State
 from gangline.model.jobs import JOB_ID
 from gangline.processors.follower import Follower
-from gangline.processors.store import Store
+from gangline.processors.listing import ACTIVE, FINISHED, JobFilter, Summary
+from gangline.processors.store import LAST_SERIAL, Store
 from gangline.wire.bus import Bus
+
+# So that a search for something rare does not hold up other requests: it takes several pages.
+MOST_EXAMINED = 50_000
 
 
 class Found(NamedTuple):
@@ -60,37 +67,91 @@ class Views:
         ends = await self._bus.ends(self._read)
         await self.until(lambda: all(self._read[each] >= end for each, end in ends.items()))
 
-    def active_jobs(self) -> list[Found]:
-        return [Found(state, job) for state in self.states for job in state.jobs.values()]
-
-    def finished_jobs(self, limit: int) -> list[Found]:
-        """The latest submissions."""
+    def list_jobs(
+        self, wanted: JobFilter, limit: int, before: list[int]
+    ) -> tuple[list[Found], list[int] | None]:
+        """A page, latest first, and the `before` of the next: for each pool, a serial."""
+        bounds = chain(before, repeat(LAST_SERIAL))
         pools = [
-            [Found(each.state, job) for job in islice(each.store.finished_jobs(), limit)]
-            for each in self._followers
+            _page(each, wanted, limit, bound)
+            for each, bound in zip(self._followers, bounds, strict=False)
         ]
-        return list(islice(heapq.merge(*pools, key=lambda found: -found.job.submitted), limit))
+        pages = [found for found, _ in pools]
+        page = list(islice(heapq.merge(*pages, key=lambda each: -each.job.submitted), limit))
+        taken, rest = Counter(each.state for each in page), []
+        for state, (found, bound) in zip(self.states, pools, strict=True):
+            left = found[taken[state] :]
+            rest.append(left[0].job.serial + 1 if left else bound)
+        return page, rest if any(rest) else None
 
-    def find_jobs(self, name_or_id: str) -> list[Found]:
-        """By id, that job. By name, those that are active, or else the latest. Oldest first."""
-        if parts := JOB_ID.fullmatch(name_or_id):
+    def find_jobs(self, text: str, user: str | None = None, *, others: bool = True) -> list[Found]:
+        """By id, that job. By name, those that are active, or else the latest. Oldest first.
+
+        If the user has a job of that name, nobody else's counts. `12_5` is member 5 of array 12.
+        """
+        if parts := JOB_ID.fullmatch(text):
             if (pool := int(parts[2] or 0)) >= len(self._followers):
                 return []
             state, store = self._followers[pool].state, self._followers[pool].store
-            job = state.jobs.get(name_or_id) or store.finished_job(int(parts[1]))
+            job = state.jobs.get(text) or store.finished_job(int(parts[1]))
             return [Found(state, job)] if job else []
-        active = [found for found in self.active_jobs() if found.job.spec.name == name_or_id]
-        finished = [
-            Found(each.state, job)
-            for each in self._followers
-            if (job := each.store.latest_finished(name_or_id))
+        found = self._named(JobFilter(name=text, user=user))
+        if not found and user is not None and others:
+            found = self._named(JobFilter(name=text))
+        array, _, index = text.partition("_")
+        if not found and JOB_ID.fullmatch(array) and index.isdecimal() and len(index) < 20:
+            for _, job in self.find_jobs(array):
+                name = member_name(job.spec.name, int(index))
+                found = self._named(JobFilter(name=name, array=array))
+        return found
+
+    def _named(self, wanted: JobFilter) -> list[Found]:
+        active = [
+            Found(state, job)
+            for state in self.states
+            for job in _active(state, wanted, LAST_SERIAL)
         ]
-        return sorted(active, key=by_age) or sorted(finished, key=by_age)[-1:]
+        return sorted(active, key=by_age) or self.list_jobs(wanted, 1, [])[0]
 
     def pool_of_node(self, name: str) -> State | None:
         """A node that has changed pool is also in its former one, as having left."""
         states = [state for state in self.states if name in state.nodes]
         return max(states, key=lambda state: state.nodes[name].version, default=None)
+
+
+def _active(state: State, wanted: JobFilter, before: int) -> list[Job]:
+    if wanted.states.isdisjoint(ACTIVE):
+        return []
+    ids: Iterable[str] = state.jobs
+    if wanted.name is not None:
+        ids = state.relations.named.get(wanted.name, ())
+    elif wanted.array is not None:
+        ids = state.relations.members.get(wanted.array, ())
+    row = job_rows(state)
+    return [
+        job
+        for job in map(state.jobs.__getitem__, ids)
+        if job.serial < before
+        and wanted.admits(Summary.of(job, row(job).state if job.tally else job_state(job)))
+    ]
+
+
+def _page(pool: Follower, wanted: JobFilter, limit: int, before: int) -> tuple[list[Found], int]:
+    """Also the serial below which there may be more, or 0."""
+    found: dict[int, Job | None] = {job.serial: job for job in _active(pool.state, wanted, before)}
+    reached, matches = 0, 0
+    if not wanted.states.isdisjoint(FINISHED):
+        for seen, (serial, summary) in enumerate(pool.store.candidates(wanted, before)):
+            if matches == limit or seen == MOST_EXAMINED:
+                reached = serial + 1
+                break
+            if wanted.admits(summary):
+                found[serial], matches = None, matches + 1
+    serials = heapq.nlargest(limit + 1, (serial for serial in found if serial >= reached))
+    if len(serials) > limit:
+        reached = serials.pop() + 1
+    jobs = (found[serial] or pool.store.finished_job(serial) for serial in serials)
+    return [Found(pool.state, job) for job in jobs if job], reached
 
 
 def by_age(found: Found) -> tuple[int, int]:

@@ -44,7 +44,7 @@ class _Full(Exception):
 
 async def own_job(backend: Backend, request: HTTPConnection, deed: str) -> Found:
     await backend.catch_up()
-    found = find_job(backend, request.path_params["job"])
+    found = find_job(backend, request.path_params["job"], caller_of(request).user)
     caller_of(request).must_own(found.job.user, deed)
     if found.job.tally:
         raise Failure(409, f"job {found.job.id} is an array; give the id of one of its members")

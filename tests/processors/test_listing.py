@@ -1,0 +1,47 @@
+import random
+from types import SimpleNamespace
+
+import pytest
+
+from gangline.core.rows import job_rows
+from gangline.processors import views
+from gangline.processors.listing import JobFilter
+from gangline.processors.store import Store
+from gangline.wire.journal import Cursor
+from tests.support.random_stories import random_related_workload
+from tests.support.story import Story
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_pages_hold_each_wanted_job_once_however_they_are_cut(tmp_path, monkeypatch, seed):
+    rng, pools, rows = random.Random(seed), [], []
+    for pool in range(2):
+        story = Story(random_related_workload(2 * seed + pool)).run("8m")
+        rows += [(pool, row) for row in story.jobs()]
+        store = Store(tmp_path / str(pool), keep_finished=True)
+        store.save(story.state, Cursor())
+        pools.append(
+            SimpleNamespace(state=story.state, store=store, partition=pool, cursor=Cursor())
+        )
+    tables, states = views.Views(None, pools, tmp_path), [each.state for each in pools]
+    for _ in range(30):
+        monkeypatch.setattr(views, "MOST_EXAMINED", rng.choice([1, 3, 1000]))
+        _, some = rng.choice(rows)
+        user, search = rng.choice([None, some.user]), rng.choice([None, "1"])
+        wanted = frozenset(rng.sample(sorted(JobFilter().states), rng.choice([1, 4, 9])))
+        listed, before = [], []
+        while before is not None:
+            page, before = tables.list_jobs(
+                JobFilter(wanted, user, search=search), rng.randint(1, 5), before
+            )
+            listed += [(states.index(state), job_rows(state)(job).id) for state, job in page]
+        assert sorted(listed) == sorted(
+            (pool, row.id)
+            for pool, row in rows
+            if row.state in wanted
+            and user in (None, row.user)
+            and (search or "") in row.name
+            and not row.member_of
+        )
+    for each in pools:
+        each.store.close()
