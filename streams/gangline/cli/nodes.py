@@ -11,30 +11,36 @@ from gangline.local.home import Home
 from gangline.model.faults import canonical_code
 from gangline.model.levels import Level
 from gangline.model.limits import AMPLE
+from gangline.model.node_ranges import expand_nodes, fold_nodes
 from gangline.model.units import format_memory
 
 app = typer.Typer()
 policy_app = typer.Typer(
     help="Show or change time-outs, fault codes and queues.", no_args_is_help=True
 )
-NodeName = Annotated[str, typer.Argument(metavar="NODE")]
+Nodes = Annotated[
+    list[str], typer.Argument(metavar="NODES...", help="Names or ranges, such as 'gpu[01-64]'.")
+]
 Reason = Annotated[str, typer.Option(help="Shown beside the node.")]
 
 
 @app.command()
 def nodes(
-    node: Annotated[
-        str | None,
-        typer.Argument(metavar="[NODE]", help="Show this one, with its faults and history."),
+    lists: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[NODES...]", help="Only these. One name shows its faults and history."
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """List the nodes, and what each has free."""
+    names = node_names(lists) if lists else None
     client = Home().client()
-    if node is not None:
-        show(client.node(node), as_json, node_detail)
+    if names and _is_one_name(lists or []):
+        show(client.node(names[0]), as_json, node_detail)
         return
-    show(client.nodes(), as_json, node_table)
+    show(client.request("GET", "nodes", nodes=names and fold_nodes(names)), as_json, node_table)
     for notice in client.status()["notices"]:
         note(notice)
 
@@ -66,7 +72,7 @@ def _queue_table(rows: list[Json]) -> str:
 
 @app.command()
 def fault(
-    node: NodeName,
+    lists: Nodes,
     code: Annotated[str, typer.Option(help="Such as xid-79.")],
     device: Annotated[int | None, typer.Option(min=0, help="[default: the whole node]")] = None,
     clear: Annotated[bool, typer.Option("--clear", help="The fault is over.")] = False,
@@ -84,8 +90,8 @@ def fault(
     if clear and once:
         raise typer.BadParameter("give --clear or --once, not both")
     kind = "recover" if clear else "once" if once else "occur"
-    row = Home().client().fault(node, device, code, kind, message, severity)
-    show(row, as_json, _summary)
+    event = {"device": device, "code": code, "kind": kind, "message": message}
+    row = _act(lists, "faults", event | {"severity": severity}, as_json)[0]
     levels = {(each["device"], each["code"]): each["level"] for each in row["faults"]}
     if levels.get((device, canonical_code(code))) == Level.NOT_HANDLE:
         note(f"{code} is at level {Level.NOT_HANDLE}, so it was only recorded.")
@@ -93,55 +99,95 @@ def fault(
 
 @app.command()
 def release(
-    node: NodeName,
+    lists: Nodes,
     device: Annotated[int | None, typer.Option(min=0, help="[default: the whole node]")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Vouch for a node or a device: end its isolation, and dismiss its faults."""
-    show(Home().client().release(node, device), as_json, _summary)
+    _act(lists, "release", {"device": device}, as_json)
 
 
 @app.command()
-def cordon(node: NodeName, reason: Reason = "", as_json: AsJson = False) -> None:
+def cordon(lists: Nodes, reason: Reason = "", as_json: AsJson = False) -> None:
     """Place nothing new on a node. What runs there goes on."""
-    show(Home().client().set_service(node, "cordoned", reason), as_json, _summary)
+    _act(lists, "service", {"service": "cordoned", "reason": reason}, as_json)
 
 
 @app.command()
-def uncordon(node: NodeName, as_json: AsJson = False) -> None:
+def uncordon(lists: Nodes, as_json: AsJson = False) -> None:
     """Open a cordoned, drained or decommissioned node to work again."""
-    show(row := Home().client().set_service(node, "open"), as_json, _summary)
-    if row["state"] == "left":
-        note("Its agent is not running. Start it again; under `up`, with `down` and `up`.")
+    rows = _act(lists, "service", {"service": "open"}, as_json)
+    if left := fold_nodes(row["name"] for row in rows if row["state"] == "left"):
+        note(
+            f"The agent is not running on {left}. Start it again; under `up`, with `down` and `up`."
+        )
 
 
 @app.command()
 def drain(
-    node: NodeName,
+    lists: Nodes,
     reason: Reason = "",
     deadline: Annotated[
         str, typer.Option(metavar="TIME", help="Let its jobs go on this long first.")
     ] = "0s",
+    run: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COMMAND",
+            help="Run this here for each node once it is empty, then reopen the node."
+            " {node} and GANGLINE_NODE are its name.",
+        ),
+    ] = None,
+    max_unavailable: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Nodes out at once. [default: 1]")
+    ] = None,
+    reboot: Annotated[
+        bool, typer.Option("--reboot", help="The command reboots the node; wait for that.")
+    ] = False,
+    settle: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="A node must stay healthy this long. [default: 30s]"),
+    ] = None,
+    timeout: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="For the command, then for the return. [default: 30m]"),
+    ] = None,
+    resume: Annotated[
+        bool | None,
+        typer.Option(
+            "--resume/--restart",
+            help="Go on with an unfinished roll although the command differs, or begin anew.",
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Cordon a node and move its jobs elsewhere, at no cost to their retries."""
-    show(Home().client().set_service(node, "draining", reason, deadline), as_json, _summary)
+    """Cordon nodes and move their jobs, at no cost to retries. With --run, a few at a time."""
+    if run is None:
+        if reboot or any(each is not None for each in (max_unavailable, settle, timeout, resume)):
+            raise typer.BadParameter("the options of a rolling drain need --run COMMAND")
+        body = {"service": "draining", "reason": reason, "deadline": deadline}
+        _act(lists, "service", body, as_json)
+        return
+    from gangline.cli.roll import roll_through
+
+    times = {"--deadline": deadline, "--settle": settle or "30s", "--timeout": timeout or "30m"}
+    roll_through(
+        node_names(lists), run, max_unavailable or 1, reason, times, reboot, resume, as_json
+    )
 
 
 @app.command()
-def decommission(node: NodeName, reason: Reason = "", as_json: AsJson = False) -> None:
+def decommission(lists: Nodes, reason: Reason = "", as_json: AsJson = False) -> None:
     """Move a node's jobs and shut its agent down, now and whenever it returns."""
-    show(Home().client().set_service(node, "decommissioned", reason), as_json, _summary)
+    _act(lists, "service", {"service": "decommissioned", "reason": reason}, as_json)
 
 
 @app.command()
 def reset(
-    node: NodeName, device: Annotated[int, typer.Option(min=0)], as_json: AsJson = False
+    lists: Nodes, device: Annotated[int, typer.Option(min=0)], as_json: AsJson = False
 ) -> None:
     """Reset a faulty, idle device. If that works, its faults are cleared."""
-    show(
-        Home().client().reset(node, device), as_json, lambda row: f"reset ordered; {_summary(row)}"
-    )
+    _act(lists, "reset", {"device": device}, as_json, "reset ordered; ")
 
 
 @app.command("confirm-outage")
@@ -181,10 +227,42 @@ def apply_policy(
     show(Home().client().apply_policy(documents), as_json, lambda _: "policy applied")
 
 
+def node_names(lists: list[str]) -> list[str]:
+    try:
+        return expand_nodes(*lists)
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="NODES") from None
+
+
+def _is_one_name(lists: list[str]) -> bool:
+    """By how it is written, so that a program gets a list for a range of one node too."""
+    return lists == node_names(lists)[:1]
+
+
+def _act(lists: list[str], action: str, body: Json, as_json: bool, lead: str = "") -> list[Json]:
+    body = body | {"nodes": node_names(lists)}
+    rows: list[Json] = Home().client().request("POST", "nodes", action, body=body)
+    if _is_one_name(lists):
+        show(rows[0], as_json, lambda row: lead + _summary(row))
+    else:
+        show(rows, as_json, lambda _: lead + _by_state(rows))
+    return rows
+
+
+def _by_state(rows: list[Json]) -> str:
+    groups: dict[str, list[str]] = {}
+    for row in rows:
+        groups.setdefault(_state(row), []).append(row["name"])
+    return "\n".join(plain(f"{fold_nodes(names)}: {state}") for state, names in groups.items())
+
+
+def _state(row: Json) -> str:
+    return f"{row['state']} ({row['reason']})" if row["reason"] else str(row["state"])
+
+
 def _summary(row: Json) -> str:
-    reason = f" ({row['reason']})" if row["reason"] else ""
     free = f"{row['free_devices']} of {row['devices']} devices free"
-    return plain(f"{row['name']} is {row['state']}{reason}; {free}")
+    return plain(f"{row['name']} is {_state(row)}; {free}")
 
 
 def node_detail(row: Json) -> str:

@@ -1,6 +1,7 @@
-"""Routes for nodes."""
+"""Routes for nodes. Each action takes one node in its path, or a list as `nodes` in its body."""
 
-import re
+import asyncio
+from collections.abc import Callable
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -12,110 +13,182 @@ from gangline.api.routing import route
 from gangline.core.records import Node
 from gangline.core.rows import node_row
 from gangline.core.state import State
+from gangline.core.upkeep import upkeep_of
 from gangline.formats import fields as f
 from gangline.model import limits
 from gangline.model.access import Clearance
 from gangline.model.faults import FaultEvent, FaultKind, FaultTally, fault_key
-from gangline.model.requests import Release, ResetDevice, Service, SetService
+from gangline.model.node_ranges import expand_nodes, fold_nodes, natural
+from gangline.model.requests import AdminRequest, Release, ResetDevice, Service, SetService
 from gangline.model.units import parse_duration
+from gangline.wire.codec import encode
 from gangline.wire.topics import Topic
+
+Found = list[tuple[State, Node]]
 
 
 @route("GET", "/v1/nodes", Clearance.VIEWER)
 async def list_nodes(backend: Backend, request: Request) -> Response:
+    with fields_of(dict(request.query_params)) as query:
+        names = query.take("nodes", _node_list, None)
     await backend.catch_up()
-    names = {name for state in backend.views.states for name in state.nodes}
-    found = [_find(backend, name) for name in sorted(names, key=_natural)]
-    return reply([node_row(state, node) for state, node in found])
+    if names is None:
+        names = sorted({name for each in backend.views.states for name in each.nodes}, key=natural)
+    return reply([node_row(*each) for each in _find(backend, names)])
 
 
 @route("GET", "/v1/nodes/{node}", Clearance.VIEWER)
 async def show_node(backend: Backend, request: Request) -> Response:
-    return reply(node_row(*await _find_now(backend, request)))
+    return _rows(request, await _find_now(backend, [request.path_params["node"]]))
 
 
+@route("POST", "/v1/nodes/upkeep", Clearance.ADMIN)
+async def show_upkeep(backend: Backend, request: Request) -> Response:
+    """Changes nothing; a list of nodes can be too long for a URL."""
+    with fields_of(await read_json(request)) as body:
+        names = _names(request, body)
+    return reply([upkeep_of(node) for _, node in await _find_now(backend, names)])
+
+
+@route("POST", "/v1/nodes/service", Clearance.ADMIN)
 @route("POST", "/v1/nodes/{node}/service", Clearance.ADMIN)
 async def set_service(backend: Backend, request: Request) -> Response:
     with fields_of(await read_json(request)) as body:
+        names = _names(request, body)
         service = body.need("service", f.choice({each: each for each in Service}), Service.OPEN)
         reason = body.take("reason", f.text, "")[: limits.TEXT_LENGTH]
         deadline = body.take("deadline", f.within(parse_duration, 0, limits.DURATION_MS), 0)
-    state, node = await _find_now(backend, request)
-    order = SetService(
-        request_id(request), caller_of(request).user, node.name, service, reason, deadline
-    )
-    await backend.order(Topic.ADMIN, state, order)
-    return reply(node_row(state, node))
+    found = await _find_now(backend, names)
+    return await _order(backend, request, found, SetService, service, reason, deadline)
 
 
+@route("POST", "/v1/nodes/reset", Clearance.ADMIN)
 @route("POST", "/v1/nodes/{node}/reset", Clearance.ADMIN)
 async def reset_device(backend: Backend, request: Request) -> Response:
     with fields_of(await read_json(request)) as body:
-        device = body.need("device", count, 0)
-    state, node = await _find_now(backend, request, device)
-    order = ResetDevice(request_id(request), caller_of(request).user, node.name, device)
-    await backend.order(Topic.ADMIN, state, order)
-    return reply(node_row(state, node))
+        names, device = _names(request, body), body.need("device", count, 0)
+    found = await _find_now(backend, names, device)
+    return await _order(backend, request, found, ResetDevice, device)
 
 
+@route("POST", "/v1/nodes/release", Clearance.ADMIN)
 @route("POST", "/v1/nodes/{node}/release", Clearance.ADMIN)
 async def release(backend: Backend, request: Request) -> Response:
     with fields_of(await read_json(request)) as body:
-        device = body.take("device", count, None)
-    state, node = await _find_now(backend, request, device)
-    order = Release(request_id(request), caller_of(request).user, node.name, device)
-    await backend.order(Topic.ADMIN, state, order)
-    return reply(node_row(state, node))
+        names, device = _names(request, body), body.take("device", count, None)
+    return await _order(backend, request, await _find_now(backend, names, device), Release, device)
 
 
+@route("POST", "/v1/nodes/faults", Clearance.ADMIN)
 @route("POST", "/v1/nodes/{node}/faults", Clearance.ADMIN)
 async def publish_fault(backend: Backend, request: Request) -> Response:
     with fields_of(await read_json(request)) as body:
+        names = _names(request, body)
         device, code = body.take("device", count, None), body.need("code", _code, "")
         kind = body.take("kind", f.choice({each: each for each in FaultKind}), FaultKind.OCCUR)
         message = body.take("message", f.text, "")[: limits.TEXT_LENGTH]
         severity = body.take("severity", f.within(count, 0, 3), None)
-    state, node = await _find_now(backend, request, device)
-    key, identity = fault_key(device, code), request_id(request)
+    found = await _find_now(backend, names, device)
+    key, identity, bus = fault_key(device, code), request_id(request), backend.bus
     if identity in backend.faults_sent:
-        return reply(node_row(state, node))
-    before = _tally(node, key)
-    if kind is FaultKind.RECOVER and not (before and before.uncleared):
-        active = ", ".join(
-            each.tally.label for each in node.faults.values() if each.tally.uncleared
-        )
-        raise Failure(409, f"{node.name} has no such fault to clear; it has {active or 'none'}")
-    # Another API process may have sent this very event, and then no change would ever come.
-    repeat = before and before.ongoing and node.faults[key].blocks
-    event = FaultEvent(identity, node.name, device, code, kind, message, severity)
+        return _rows(request, found)
+    if kind is FaultKind.RECOVER:
+        _must_have_fault(found, key)
+    arrivals = [_arrival(node, key, kind) for _, node in found]
+    user = caller_of(request).user
     late = "the fault was sent but has not come through; are the monitor and the decider running?"
     async with backend.patiently(504, late):
-        await backend.bus.send_for_node(backend.producer, Topic.FAULTS, node.name, event)
-        if kind is FaultKind.RECOVER:
-            await backend.views.until(lambda: _tally(node, key) != before)
-        elif not repeat:
-            await backend.views.until(lambda: _tally(node, key) not in (None, before))
+        sent = [
+            await backend.producer.send(
+                bus.name(Topic.FAULTS),
+                encode(FaultEvent(identity, name, device, code, kind, message, severity, user)),
+                name.encode(),
+                bus.partition_of(name),
+            )
+            for name in names
+        ]
+        await asyncio.gather(*sent)
+        for has_arrived in arrivals:
+            await backend.views.until(has_arrived)
     backend.faults_sent.append(identity)
-    return reply(node_row(state, node))
+    return _rows(request, found)
 
 
-async def _find_now(
-    backend: Backend, request: Request, device: int | None = None
-) -> tuple[State, Node]:
-    """The node that the path names, as of everything decided so far."""
+def _must_have_fault(found: Found, key: str) -> None:
+    for _, node in found:
+        if not ((tally := _tally(node, key)) and tally.uncleared):
+            active = [each.tally.label for each in node.faults.values() if each.tally.uncleared]
+            has = ", ".join(active) or "none"
+            raise Failure(409, f"{node.name} has no such fault to clear; it has {has}")
+
+
+def _arrival(node: Node, key: str, kind: FaultKind) -> Callable[[], bool]:
+    """A test of whether a fault that is about to be sent has reached the views."""
+    before = _tally(node, key)
+    if kind is FaultKind.RECOVER:
+        return lambda: _tally(node, key) != before
+    # Another API process may have sent this very event, and then no change would ever come.
+    repeat = bool(before and before.ongoing and node.faults[key].blocks)
+    return lambda: repeat or _tally(node, key) not in (None, before)
+
+
+async def _order(
+    backend: Backend,
+    request: Request,
+    found: Found,
+    kind: Callable[..., AdminRequest],
+    *details: object,
+) -> Response:
+    identity, user = request_id(request), caller_of(request).user
+    orders = [
+        (state, kind(f"{identity}/{place}", user, node.name, *details))
+        for place, (state, node) in enumerate(found)
+    ]
+    answers = zip(found, await backend.ask(Topic.ADMIN, orders), strict=True)
+    refusals = {node.name: answer.refusal for (_, node), answer in answers if answer.refusal}
+    if refusals:
+        done = [node.name for _, node in found if node.name not in refusals]
+        problems = list(refusals.values())[: f.MOST_PROBLEMS]
+        raise Failure(409, *problems, *([f"it was done for {_some(done)}"] if done else []))
+    return _rows(request, found)
+
+
+def _rows(request: Request, found: Found) -> Response:
+    rows = [node_row(*each) for each in found]
+    return reply(rows[0] if "node" in request.path_params else rows)
+
+
+def _names(request: Request, body: f.Fields) -> list[str]:
+    if "node" in request.path_params:
+        return [request.path_params["node"]]
+    return body.need("nodes", _node_list, [])
+
+
+def _node_list(value: object) -> list[str]:
+    return expand_nodes(*f.words(value))
+
+
+async def _find_now(backend: Backend, names: list[str], device: int | None = None) -> Found:
+    """As of everything decided so far."""
     await backend.catch_up()
-    return _find(backend, request.path_params["node"], device)
+    return _find(backend, names, device)
 
 
-def _find(backend: Backend, name: str, device: int | None = None) -> tuple[State, Node]:
-    if (state := backend.views.pool_of_node(name)) is None:
-        raise Failure(404, f"no node is named {name}")
-    node = state.nodes[name]
-    indexes = [each.index for each in node.registration.devices]
-    if device is not None and device not in indexes:
-        have = ", ".join(map(str, indexes)) or "none"
-        raise Failure(404, f"{name} has no device {device}; it has {have}")
-    return state, node
+def _find(backend: Backend, names: list[str], device: int | None = None) -> Found:
+    pools = {name: backend.views.pool_of_node(name) for name in names}
+    if unknown := [name for name, state in pools.items() if state is None]:
+        raise Failure(404, f"no node is named {_some(unknown)}")
+    found = [(state, state.nodes[name]) for name, state in pools.items() if state]
+    for _, node in found if device is not None else ():
+        if device not in (indexes := [each.index for each in node.registration.devices]):
+            have = ", ".join(map(str, indexes)) or "none"
+            raise Failure(404, f"{node.name} has no device {device}; it has {have}")
+    return found
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - f.MOST_PROBLEMS
+    return fold_nodes(names[: f.MOST_PROBLEMS]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _tally(node: Node, key: str) -> FaultTally | None:
@@ -126,8 +199,3 @@ def _code(value: object) -> str:
     if not 0 < len(code := f.word(value)) <= limits.NAME_LENGTH:
         raise ValueError(f"must have 1 to {limits.NAME_LENGTH} characters")
     return code
-
-
-def _natural(name: str) -> list[str]:
-    """Puts node-2 before node-10."""
-    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
