@@ -20,7 +20,7 @@ def journal(tmp_path_factory):
 
 @pytest.fixture
 def printed(journal, tmp_path):
-    return lambda *args: Cluster(tmp_path).call("report", "--from", journal, *args).stdout
+    return lambda *args: Cluster(tmp_path).call("report", *args, "--from", journal).stdout
 
 
 def test_in_csv_formulas_are_text_and_negative_numbers_are_numbers(printed):

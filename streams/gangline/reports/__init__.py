@@ -1,1 +1,1 @@
-"""Hippo's four flat tables, from the core's state. docs/reports.md describes them."""
+"""Hippo's four flat tables, and accounts of usage. docs/reports.md describes them."""

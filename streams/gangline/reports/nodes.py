@@ -6,6 +6,7 @@ from gangline.core.sharing.usage import amounts_held
 from gangline.core.state import State
 from gangline.model import limits
 from gangline.model.events import Presence
+from gangline.model.hippo import DEVICE_LABEL, PRODUCTION
 from gangline.model.nodes import Registration
 from gangline.model.products import BUILT_IN
 from gangline.model.requests import Service
@@ -28,7 +29,7 @@ def node_row(node: Node, state: State, tags: list[str], stamp: terms.Stamp) -> N
     admin = _STATES.get(node.service, "OFFLINE")
     healthy = not (node.unhealthy is not None or node.refusal or faulty_devices(node))
     visible_to = [f"QUEUE:{queue}" for queue in offer.queues]
-    visible_to += ["PRIORITY:0-32"] if offer.production_only else []
+    visible_to += [f"PRIORITY:0-{PRODUCTION}"] if offer.production_only else []
     return NodeRow(
         slave_slaveid=node.name,
         slave_address=offer.address,
@@ -74,8 +75,8 @@ def node_row(node: Node, state: State, tags: list[str], stamp: terms.Stamp) -> N
 
 
 def _has_npus(offer: Registration, state: State) -> bool:
-    if terms.DEVICE_LABEL in offer.labels:
-        return offer.labels[terms.DEVICE_LABEL] == "npu"
+    if DEVICE_LABEL in offer.labels:
+        return offer.labels[DEVICE_LABEL] == "npu"
     # Every built-in product is an Ascend one.
     return state.capacity.catalogue.product_of(offer) in BUILT_IN or any(
         device.cores or device.model.lower().startswith("ascend") for device in offer.devices[:1]

@@ -3,19 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from gangline.core.jobs.gang import Gang
 from gangline.core.records import Job
+from gangline.model.hippo import DEVICE_LABEL, PRODUCTION
 from gangline.model.shapes import Shape, from_milli
 from gangline.reports import terms
 from gangline.reports.columns import Number, RequestRow
 
-MASTER_TAG = "internal_appmaster_resource_tag"
-_PRODUCTION = 32
 
-
-def request_rows(job: Job, gang: Gang, stamp: terms.Stamp) -> Iterator[RequestRow]:
-    """One for each role, in order."""
-    spec, held = job.spec, Counter(replica.role for replica in gang.ranks.values())
+def request_rows(
+    job: Job, held: Counter[tuple[str, int]], stamp: terms.Stamp
+) -> Iterator[RequestRow]:
+    """One for each role, in order. `held` counts replicas by job and role."""
+    spec = job.spec
     for index, role in enumerate(spec.roles):
         application = spec.name.removesuffix(f".{role.name}")
         # A job that is being stopped for good wants nothing more.
@@ -31,7 +30,7 @@ def request_rows(job: Job, gang: Gang, stamp: terms.Stamp) -> Iterator[RequestRo
             req_exclusive=terms.joined(rules.locks),
             req_exclude_text=terms.exclude_texts(rules.require, rules.dedicated, rules.tolerate),
             req_queue=spec.queue,
-            req_priority=_PRODUCTION - spec.priority,
+            req_priority=PRODUCTION - spec.priority,
             req_cpusetmode=given.get("HIPPO_CPUSETMODE", "NONE"),
             req_cpu=sizes["cpu"],
             req_mem=role.memory_mib,
@@ -40,8 +39,8 @@ def request_rows(job: Job, gang: Gang, stamp: terms.Stamp) -> Iterator[RequestRo
             req_npu=sizes["npu"],
             req_alternatives=terms.joined(map(_described, role.alternatives)),
             req_count=count,
-            req_gap=count - held[index],
-            req_allocated=held[index],
+            req_gap=count - held[job.id, index],
+            req_allocated=held[job.id, index],
             req_share_cpu=int(shared) if shared.isdecimal() and len(shared) < 10 else 0,
             req_workdirtag=given.get("HIPPO_WORKDIRTAG", role.name),
             req_allocatemode=given.get("HIPPO_ALLOCATEMODE", "AUTO"),
@@ -53,7 +52,7 @@ def request_rows(job: Job, gang: Gang, stamp: terms.Stamp) -> Iterator[RequestRo
 
 def _sizes(shape: Shape) -> dict[str, Number]:
     devices = from_milli(shape.devices * shape.share)
-    wants_npu = shape.rules.forbid.get(terms.DEVICE_LABEL) == ["gpu"]
+    wants_npu = shape.rules.forbid.get(DEVICE_LABEL) == ["gpu"]
     return {
         "cpu": terms.cpu(shape.cpu_milli),
         "mem": shape.memory_mib,

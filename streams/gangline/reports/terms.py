@@ -4,11 +4,9 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from gangline.core.records import Replica
+from gangline.model.hippo import DEVICE_LABEL, TOLERATION
 from gangline.model.shapes import Amounts, Labels
 from gangline.reports.columns import Number
-
-# On a node read from Hippo: `gpu` or `npu`. A request for the one forbids the other.
-DEVICE_LABEL = "hippo-devices"
 
 
 class Stamp(NamedTuple):
@@ -43,7 +41,7 @@ def texts(labels: Labels, dedicated: list[str]) -> str:
 
 
 def exclude_texts(labels: Labels, dedicated: list[str], tolerated: Iterable[str] = ()) -> str:
-    tolerations = [f"toleration:{key}" for key in tolerated]
+    tolerations = [TOLERATION + key for key in tolerated]
     return joined([_spelled(key, labels) for key in dedicated] + tolerations)
 
 

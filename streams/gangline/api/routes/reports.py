@@ -1,23 +1,57 @@
-"""The route for Hippo's flat tables."""
+"""The routes for usage and for Hippo's flat tables."""
 
+import asyncio
 import time
+from collections.abc import Iterator
+from functools import cache
+from typing import get_args
 
+import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
 
+from gangline.api.accounts import Accounts
 from gangline.api.backend import Backend
-from gangline.api.http import Failure, reply
+from gangline.api.http import Failure, fields_of, reply
 from gangline.api.routing import route
+from gangline.formats import fields as f
 from gangline.model.access import Clearance
 from gangline.reports.columns import COLUMNS
-from gangline.reports.tables import build_report
+from gangline.reports.tables import Scene, report_rows
 from gangline.reports.terms import Stamp
+from gangline.reports.usage.ledger import By
+from gangline.reports.usage.periods import read_period
+
+USAGE_PATIENCE_S = 100
+
+
+@route("GET", "/v1/reports/usage", Clearance.VIEWER)
+async def show_usage(backend: Backend, request: Request) -> Response:
+    with fields_of(dict(request.query_params)) as query:
+        by: By = query.take("by", f.choice({each: each for each in get_args(By)}), "user")
+        start, end = query.take("from", f.word, None), query.take("to", f.word, None)
+        zone = query.take("timezone", f.word, "UTC")
+    period = await asyncio.to_thread(read_period, start, end, zone, round(1000 * time.time()))
+    late = "the journal is still being read, or Kafka is not answering; ask again in a while"
+    async with backend.patiently(503, late, USAGE_PATIENCE_S):
+        return reply(await _accounts(backend).usage(by, period))
 
 
 @route("GET", "/v1/reports/{report}", Clearance.VIEWER)
 async def show_report(backend: Backend, request: Request) -> Response:
     if (name := request.path_params["report"]) not in COLUMNS:
-        raise Failure(404, f"no report is named {name}; there are {', '.join(COLUMNS)}")
+        raise Failure(404, f"no report is named {name}; there are {', '.join(COLUMNS)}, usage")
     await backend.catch_up()
     stamp = Stamp(backend.bus.settings.cluster, round(time.time(), 3))
-    return reply(build_report(name, backend.views.states, stamp))
+    rows = report_rows(name, Scene.of(backend.views.states), stamp)
+    return Response(await asyncio.to_thread(_encoded, rows), media_type="application/json")
+
+
+@cache
+def _accounts(backend: Backend) -> Accounts:
+    return Accounts(backend.bus, backend.views.folder / "usage.sqlite")
+
+
+def _encoded(rows: Iterator[msgspec.Struct]) -> bytes:
+    """Row by row, since one call for all of them would keep every other thread waiting."""
+    return b"[%b]" % b",".join([msgspec.json.encode(row) for row in rows])
