@@ -1,0 +1,1 @@
+"""Tell people what the journal says. docs/notifications.md describes it."""
