@@ -1,6 +1,7 @@
 """An agent's parts on real processes, with no Kafka."""
 
 import asyncio
+import os
 
 import psutil
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from gangline.agent.launcher import LaunchOptions
 from gangline.agent.ledger import Ledger
 from gangline.agent.node import Node
 from gangline.agent.repairs import Repairer, RepairOptions
+from gangline.agent.runner import enter, traces_of
 from gangline.model.commands import Command, Launch, Start
 from gangline.model.programs import Program
 from gangline.model.rendezvous import Member, Rendezvous, RoleSize
@@ -28,6 +30,7 @@ class Host:
     def __init__(self, folder):
         self.folder, self.boot, self.inventory = folder, "boot", emulate(8)
         self.options = LaunchOptions("", folder, scratch=folder / "scratch")
+        self.patience_s = 20
 
     def with_agent(self, act):
         async def live():
@@ -80,30 +83,55 @@ class Host:
         ledger.apply(Command("n", self.boot, 0, ledger.last_command + 1, 1, **parts))
         self.node.act()
 
-    def starts(self, script, framework=None, command=None, **program):
+    def starts(self, script, framework=None, command=None, **changes):
+        """`changes` are to the start or its program."""
+        ours = {key: changes.pop(key) for key in changes.keys() & {*Start.__struct_fields__}}
         program = Program(
-            command or ["sh", "-c", script], **{"workdir": str(self.folder)} | program
+            command or ["sh", "-c", script], **{"workdir": str(self.folder)} | changes
         )
         members = [Member("m", "head", [0]), Member("n", "here", [1])]
         meeting = Rendezvous(framework, [RoleSize("main", 2, 2)])
         launches = [Launch(LAUNCH, 1, [2, 5])]
-        return [
-            Start("7", "a", 2, "main", 2, launches, program, 20_001, 500, members, None, meeting)
-        ]
+        start = Start("7", "a", 2, "main", 2, launches, program, 20_001, 500, members, None, meeting)
+        return [replace(start, **ours)]
 
     async def ended(self):
         await self.until(lambda: self.node.ledger.held[LAUNCH].status.ended)
         return self.node.ledger.held[LAUNCH].status
 
     async def until(self, holds):
-        async with asyncio.timeout(20):
+        async with asyncio.timeout(self.patience_s):
             while not holds():
                 await asyncio.sleep(0.01)
 
+    async def launch(self, script, **changes):
+        """Returns once it has printed `up`."""
+        self.order(start=self.starts(script, **changes))
+        await self.until(lambda: "up" in self.output or not self.node.live())
+        assert "up" in self.output
+
+    async def enter(self, script):
+        """The exit code and output of one more command in the replica."""
+        reader, writer = os.pipe()
+        with open(os.devnull) as nothing, os.fdopen(reader) as output:
+            try:
+                streams = nothing.fileno(), writer, writer
+                code = await enter(self.node.launches / LAUNCH, ["sh", "-c", script], *streams)
+            finally:
+                os.close(writer)
+            return code, output.read()
+
+    def again(self):
+        """Forget the launch, so that it can be used once more."""
+        (self.folder / "agent" / "ledger.json").unlink(missing_ok=True)
+
+    @property
+    def traces(self):
+        return traces_of(self.folder / "agent" / "launches" / LAUNCH)
+
     async def begin(self, script, **changes):
         """Returns the processes whose ids the script prints before `up`."""
-        self.order(start=[replace(each, **changes) for each in self.starts(script)])
-        await self.until(lambda: "up" in self.output)
+        await self.launch(script, **changes)
         return [psutil.Process(int(word)) for word in self.output.split() if word.isdigit()]
 
     def run(self, script="", **more):

@@ -1,0 +1,166 @@
+"""What a replica is given, and where its output goes. Real processes, with no Kafka."""
+
+import asyncio
+import json
+import os
+import time
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+
+from gangline.local.parts import is_alive
+from gangline.model.base import Refused
+from gangline.model.commands import Launch, Stop
+from gangline.model.jobs import Hang
+from gangline.model.rendezvous import Ascend, Chip, Member, Rendezvous, RoleSize
+from tests.agent.host import LAUNCH
+
+
+def test_a_replica_knows_its_place_in_its_role_and_its_array(host):
+    roles = Rendezvous(None, [RoleSize("Master", 1, 2), RoleSize("Worker", 1, 2)])
+    script = "echo $GANGLINE_REPLICA_NAME $GANGLINE_NODES $GANGLINE_ARRAY $GANGLINE_INDEX $POD_IP"
+    aliases = {"POD_IP": "GANGLINE_ADDRESS"}
+    began = time.time() * 1000
+    status = host.run(script, role="Worker", rendezvous=roles, array="5", index=0, aliases=aliases)
+    assert host.output == "a-worker-0 head,here 5 0 here\n"
+    assert began <= status.ended_at <= time.time() * 1000
+
+
+def test_references_are_expanded_but_no_secret_becomes_an_argument(host):
+    (host.folder / "KEY").write_bytes(b"\xef\xbb\xbfsesame\r\n")
+    words = ["$(AT)", "$$(AT)", "$(NONE)", "$(KEY)", "$(URL)"]
+    env = {"AT": "$(GANGLINE_ADDRESS):80", "URL": "x:$(KEY)"}
+    command = ["sh", "-c", 'echo "$@" "$URL"', "sh", *words]
+    host.run(command=command, env=env, secrets=["KEY"], expand=True)
+    assert host.output == "here:80 $(AT) $(NONE) $(KEY) $(URL) x:sesame\n"
+
+
+def test_references_that_multiply_are_refused(host):
+    env = {"V0": "x" * 100} | {f"V{n + 1}": f"$(V{n})" * 10 for n in range(20)}
+    assert "variables expand past" in host.run("true", env=env, expand=True).message
+
+
+def test_output_is_appended_to_a_file_of_the_jobs_choice(host):
+    (file := host.folder / "logs" / "a" / "2-1.{x}").parent.parent.mkdir()
+    pattern = f"{host.folder}/logs/{{job}}/{{attempt}}-{{rank}}.{{x}}"
+    host.run("echo one", output=pattern)
+    host.again()
+    status = host.run("echo two >&2; sleep 9", output=pattern, hang=Hang(400, False))
+    assert file.read_text() == f"one\ntwo\ngangline: stopping: it {status.message}\n"
+    assert (status.exit_code, host.output) == (124, "")
+
+
+def test_output_that_could_block_for_ever_is_refused(host):
+    os.mkfifo(pipe := host.folder / "pipe")
+    status = host.run("true", output=str(pipe))
+    assert status.exit_code == 127 and status.message.startswith(f"output {pipe}: ")
+
+
+def test_a_name_with_no_account_does_not_run_as_the_agent(host):
+    status = host.run("touch ran", user="no-such-user")
+    assert status.message == "user no-such-user has no account on this node"
+    assert not (host.folder / "ran").exists()
+
+
+def test_root_is_refused_unless_it_owns_the_cluster(host):
+    assert "do not run as root" in host.run("true", user="root").message
+
+
+def test_a_vault_supplies_secrets_and_a_slow_one_delays_no_stop(host):
+    vault = 'case $0 in SLOW) echo up > {0}; sleep 60;; BAD) echo hush >&2; exit 3;; *) echo "$0 of $GANGLINE_JOB";; esac'  # noqa: E501
+    host.options.secret_command = ["sh", "-c", vault.format(asked := host.folder / "asked")]
+    host.run("echo $KEY", secrets=["KEY"])
+    assert host.output == "KEY of a\n"
+    host.again()
+    assert host.run("true", secrets=["BAD"]).message.endswith("ended with status 3")
+    assert "hush" not in host.output
+    host.again()
+
+    async def act():
+        host.order(start=host.starts("true", secrets=["SLOW"]))
+        await host.until(asked.exists)
+        host.order(stop=[Stop(LAUNCH, 30_000)])
+        return await host.ended()
+
+    assert host.with_agent(act).exit_code == 143
+
+
+def test_survivors_are_told_their_new_peers_and_share_one_copy(host):
+    def members(first):
+        chips = [Chip(rank, rank, f"10.0.0.{rank}", "") for rank in range(3)]
+        return [Member(first, first, [0], chips[:1]), Member("n", "here", [1, 2], chips[1:])]
+
+    def told(name):
+        return sorted((host.folder / "agent" / "replicas").glob(f"*/info/{name}"))
+
+    gang = Rendezvous(None, [RoleSize("main", 3, 1)], Ascend(False, "1.0"))
+    both = [Launch(LAUNCH, 1, [1]), Launch("7.2.2", 2, [2])]
+    facts = {"replicas": 3, "rendezvous": gang, "launches": both, "members": members("old")}
+    script = "grep -q old $RANK_TABLE_FILE && echo up; "
+    script += "until grep -q new $RANK_TABLE_FILE; do sleep 0.02; done"
+
+    async def regroup():
+        (start,) = host.starts(script, **facts)
+        host.order(start=[replace(start, attempt=3, launches=[], members=[], gang_offset=9)])
+        assert host.node.wanted_gangs() == {9}
+        host.node.gangs[9] = members("new")
+        host.node.act()
+        await host.until(lambda: not host.node.live())
+        return await host.ended()
+
+    host.with_agent(lambda: host.launch(script, **facts))
+    assert host.with_agent(regroup).exit_code == 0
+    assert [json.loads(file.read_text())[0]["node"] for file in told("gang.json")] == ["new"] * 2
+    assert len({file.stat().st_ino for file in told("hccl.json")}) == 1
+
+
+def test_a_checkpoint_outlasts_a_wrapper_that_leaves_on_the_warning(host):
+    async def act():
+        inner = "trap 'sleep 0.4; echo saved; exit' USR1; echo up; while :; do sleep 0.02; done"
+        await host.launch(f"trap 'exit 0' USR1; sh -c \"{inner}\" & wait")
+        host.order(stop=[Stop(LAUNCH, 50, warn_ms=60_000)])
+        return await host.ended()
+
+    status = host.with_agent(act)
+    assert (status.exit_code, status.ended_at, host.output) == (0, 0, "up\nsaved\n")
+
+
+def test_a_replica_is_entered_after_an_agent_restart_and_takes_its_guests_with_it(host):
+    async def visit():
+        assert await host.enter("echo $OWN $PWD; exit 5") == (5, f"x {host.folder}\n")
+        staying = asyncio.create_task(host.enter("touch in; exec sleep 60"))
+        await host.until((host.folder / "in").exists)
+        (host.folder / "go").touch()
+        assert (await staying)[0] > 128
+        await host.ended()
+        with pytest.raises(Refused, match="not running"):
+            await host.enter("true")
+
+    script = "echo up; until [ -e go ]; do sleep 0.02; done"
+    host.with_agent(lambda: host.launch(script, env={"OWN": "x"}))
+    host.with_agent(visit)
+
+
+def test_a_guest_whose_caller_leaves_is_hung_up_on(host):
+    async def act():
+        (replica,) = await host.begin("echo $$ up; exec sleep 60")
+        guest = asyncio.create_task(host.enter("touch in; exec sleep 60"))
+        await host.until((host.folder / "in").exists)
+        guest.cancel()
+        await host.until(lambda: replica.parent().children() == [replica])
+        assert is_alive(replica)
+        await host.node.abort_all("is done", 0)
+
+    host.with_agent(act)
+
+
+@pytest.mark.parametrize(("keep_ms", "kept"), [(None, True), (0, False)])
+def test_a_forgotten_replicas_folders_are_kept_as_long_as_it_asked(host, keep_ms, kept):
+    host.run("true", keep_ms=keep_ms)
+    folders = [Path(host.traces.home), host.node.launches / LAUNCH]
+    host.node.prune_logs()
+    assert all(map(Path.exists, folders))
+    host.order(forget=[LAUNCH])
+    host.node.prune_logs()
+    assert [folder.exists() for folder in folders] == [kept, kept]
