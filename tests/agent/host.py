@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from pathlib import Path
 
 import psutil
 from msgspec.structs import replace
@@ -92,7 +93,9 @@ class Host:
         members = [Member("m", "head", [0]), Member("n", "here", [1])]
         meeting = Rendezvous(framework, [RoleSize("main", 2, 2)])
         launches = [Launch(LAUNCH, 1, [2, 5])]
-        start = Start("7", "a", 2, "main", 2, launches, program, 20_001, 500, members, None, meeting)
+        start = Start(
+            "7", "a", 2, "main", 2, launches, program, 20_001, 500, members, None, meeting
+        )
         return [replace(start, **ours)]
 
     async def ended(self):
@@ -113,7 +116,7 @@ class Host:
     async def enter(self, script):
         """The exit code and output of one more command in the replica."""
         reader, writer = os.pipe()
-        with open(os.devnull) as nothing, os.fdopen(reader) as output:
+        with Path(os.devnull).open() as nothing, os.fdopen(reader) as output:
             try:
                 streams = nothing.fileno(), writer, writer
                 code = await enter(self.node.launches / LAUNCH, ["sh", "-c", script], *streams)

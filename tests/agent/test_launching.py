@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from gangline.agent.environment import planned_variables
 from gangline.local.parts import is_alive
 from gangline.model.base import Refused
 from gangline.model.commands import Launch, Stop
@@ -25,6 +26,16 @@ def test_a_replica_knows_its_place_in_its_role_and_its_array(host):
     status = host.run(script, role="Worker", rendezvous=roles, array="5", index=0, aliases=aliases)
     assert host.output == "a-worker-0 head,here 5 0 here\n"
     assert began <= status.ended_at <= time.time() * 1000
+
+
+def test_a_plan_shows_what_the_launch_then_gets(host):
+    job = {"framework": "pytorch", "env": {"RANK": "9", "AT": "$(HOSTS)"}, "expand": True}
+    job["aliases"] = {"HOSTS": "GANGLINE_HOSTS_MAIN"}
+    (start,) = host.starts("env", **job)
+    ((rank, planned),) = planned_variables([("n", start)], start.members)
+    host.run("env", **job)
+    assert (rank, planned["RANK"], planned["AT"]) == (1, "9", "head,here")
+    assert {f"{name}={value}" for name, value in planned.items()} < set(host.output.splitlines())
 
 
 def test_references_are_expanded_but_no_secret_becomes_an_argument(host):
@@ -129,16 +140,15 @@ def test_a_checkpoint_outlasts_a_wrapper_that_leaves_on_the_warning(host):
 def test_a_replica_is_entered_after_an_agent_restart_and_takes_its_guests_with_it(host):
     async def visit():
         assert await host.enter("echo $OWN $PWD; exit 5") == (5, f"x {host.folder}\n")
-        staying = asyncio.create_task(host.enter("touch in; exec sleep 60"))
+        staying = asyncio.create_task(host.enter("trap '' TERM; touch in; exec sleep 60"))
         await host.until((host.folder / "in").exists)
-        (host.folder / "go").touch()
-        assert (await staying)[0] > 128
+        host.order(stop=[Stop(LAUNCH, 60_000)])
+        assert (await staying)[0] == 129
         await host.ended()
         with pytest.raises(Refused, match="not running"):
             await host.enter("true")
 
-    script = "echo up; until [ -e go ]; do sleep 0.02; done"
-    host.with_agent(lambda: host.launch(script, env={"OWN": "x"}))
+    host.with_agent(lambda: host.launch("echo up; exec sleep 60", env={"OWN": "x"}))
     host.with_agent(visit)
 
 

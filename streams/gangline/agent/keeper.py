@@ -172,8 +172,6 @@ class Keeper:
             if grace_s > processes.TORCHRUN_PATIENCE_S:
                 own = processes.without_torchrun(own)
             processes.send(signal.SIGTERM, own)
-            if self._exit:  # an interactive shell ignores SIGTERM
-                processes.send(signal.SIGHUP, (p for p in own if p.pid in self._door.guests))
         self._kill_at = min(self._kill_at, time.monotonic() + grace_s)
 
     def _kill(self) -> None:
@@ -191,6 +189,7 @@ class Keeper:
                     # The time finds the first failure, which one that we stopped cannot be.
                     told = self._stopping and not self._hung
                     self._exit = Exit(code, ended_at=0 if told else now_ms())
+                    self._door.hang_up_all()  # an interactive shell ignores SIGTERM
                 self._door.report(ended[0], code)
         except ChildProcessError:
             return False

@@ -7,9 +7,9 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct, field
 
-from gangline.agent import environment
 from gangline.agent.devices.driver import Chip
 from gangline.agent.devices.inventory import Inventory
+from gangline.agent.environment import replica_variables
 from gangline.agent.launching import folders
 from gangline.agent.launching.cgroups import Limits
 from gangline.agent.launching.order import (
@@ -32,7 +32,6 @@ _ASCEND_FILES = (
     *("/usr/local/Ascend/driver", "/usr/local/dcmi", "/usr/local/bin/npu-smi"),
     *("/etc/ascend_install.info", "/etc/hccn.conf"),
 )
-_OPEN_TO_JOBS = {"PYTHONUNBUFFERED", "RANK_TABLE_FILE"}
 
 
 class LaunchOptions(Struct):
@@ -70,16 +69,13 @@ class Launcher:
         others = [chip.file for chip in self._inventory.chips if chip.file not in own | {""}]
         limits = None if traces.container else Limits(name, hardware, others)
         traces.cgroups = sorted({*map(str, limits.folders.values())}) if limits else []
-        defaults = environment.default_variables(start, launch, members, home)
+        defaults, fixed = replica_variables(self._node, start, launch, members, home)
         (folder / TRACES).write_bytes(msgspec.json.encode(traces))
         folders.make(home)
         confined = "devices" in limits.impose() if limits else True
-        fixed = environment.own_variables(self._node, start, launch, members, home)
         fixed |= self._visibility(held, hardware, confined, bool(traces.container))
         real = bool(launch.devices and not self._inventory.emulated)
         hang, ascend = start.hang, start.rendezvous and start.rendezvous.ascend
-        if ascend and ascend.variables:  # as MindCluster's do, they replace the job's own
-            fixed = {name: defaults[name] for name in defaults.keys() - _OPEN_TO_JOBS} | fixed
         return Order(
             start.program,
             traces,

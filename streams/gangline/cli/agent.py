@@ -144,7 +144,6 @@ def agent(
     from gangline.local.accounts import own_account
     from gangline.local.joining import agent_settings
     from gangline.model.nodes import Device, Registration
-    from gangline.model.products import PRODUCT_LABEL
     from gangline.model.units import parse_cpu, parse_duration, parse_memory
     from gangline.model.validation import name_problems
 
@@ -231,7 +230,6 @@ def agent(
         found = asyncio.run(discover(roster_file)) if devices is None else emulate(devices, node)
         # A lost device cannot say what it is, and the first one's model names the node's product.
         usual = next((chip.model for chip in found.chips if chip.model), "")
-        product = next((chip.product for chip in found.chips if chip.product), "")
         whole = msgspec.structs.replace(
             offer,
             devices=[
@@ -245,7 +243,7 @@ def agent(
                 )
                 for index, chip in enumerate(found.chips)
             ],
-            labels=({PRODUCT_LABEL: product} if product else {}) | offer.labels,
+            labels=found.labels() | offer.labels,
         )
         try:
             return found, msgspec.convert(msgspec.to_builtins(whole), Registration)

@@ -12,6 +12,7 @@ class Mount(Value, frozen=True):
     source: Annotated[str, "Absolute path on the host; empty for a fresh, private folder."]
     target: Annotated[str, "Absolute path in the container."]
     read_only: Annotated[bool, "Whether the container may only read it."] = False
+    optional: Annotated[bool, "Left out if the host lacks it."] = False
 
 
 class Container(Value, frozen=True):

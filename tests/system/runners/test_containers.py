@@ -20,7 +20,11 @@ WAIT = "echo up; while :; do sleep 0.1; done"
 
 
 def inside(image, user, *mounts, **container):
-    return {"container": Container(image, [*mounts], **container), "workdir": "", "user": user.pw_name}
+    return {
+        "container": Container(image, [*mounts], **container),
+        "workdir": "",
+        "user": user.pw_name,
+    }
 
 
 def is_left(host):
@@ -80,7 +84,9 @@ def test_it_is_adopted_entered_told_of_new_peers_and_killed(host, image, users):
     async def act():
         (start,) = host.starts("", **job)
         host.order(start=[replace(start, attempt=3, launches=[], members=members("new"))])
-        code, said = await host.enter("grep -c new /user/config/hccl.json $GANGLINE_GANG_FILE; id -u")
+        code, said = await host.enter(
+            "grep -c new /user/config/hccl.json $GANGLINE_GANG_FILE; id -u"
+        )
         assert (code, said.count(":1\n"), said.split()[-1]) == (0, 2, str(users[0].pw_uid))
         host.order(stop=[Stop(LAUNCH, 500)])
         return await host.ended()

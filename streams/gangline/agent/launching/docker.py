@@ -16,6 +16,8 @@ from gangline.model.programs import Mount
 
 RDMA = Path("/dev/infiniband")
 ENGINE_TIMEOUT_S = 30
+# With cgroups of version 1, podman only leaves this where it was started, and reports nothing.
+OOM_MARK = Path("oom")
 _REFERENCE = re.compile(r"[A-Za-z0-9][\w.:/@-]*", re.ASCII)
 # With these, an engine would read a file of the host with its own rights.
 _TRANSPORT = re.compile(

@@ -62,8 +62,13 @@ class Door:
             everyone = psutil.process_iter()
             marked = (each for each in everyone if processes.variable(each, _SESSION) == mark)
             processes.send(signal.SIGHUP, marked)
-        os.kill(pid, signal.SIGHUP)  # it may not have its own group yet
-        os.killpg(pid, signal.SIGHUP)
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGHUP)  # it may not have its own group yet
+            os.killpg(pid, signal.SIGHUP)
+
+    def hang_up_all(self) -> None:
+        for pid, mark in self._callers.values():
+            self._hang_up(pid, mark)
 
     def report(self, pid: int, code: int) -> None:
         for caller in [each for each, (guest, _) in self._callers.items() if guest == pid]:

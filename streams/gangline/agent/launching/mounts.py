@@ -31,6 +31,8 @@ def gather(order: Order, account: Account) -> list[Mount]:
             file.chmod(0o755)
         mounts.append(Mount(str(file), target, True))
     for number, mount in enumerate(container.mounts):
+        if mount.optional and not os.path.lexists(mount.source):
+            continue
         if not mount.source:
             (empty := home / f"volume-{number}").mkdir(exist_ok=True)
         mounts.append(Mount(mount.source or str(empty), mount.target, mount.read_only))

@@ -67,8 +67,6 @@ def _fork(prepare: Callable[[], None], keeper: socket.socket | None) -> int:
         for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
             signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, [])
-        # Neither the keeper's folder nor its pipes may be reached through /proc/self.
-        os.chdir("/")
         prepare()
     except Exception as error:
         message = str(error)
@@ -94,6 +92,8 @@ def _run(order: Order, account: Account, entry: Entry | None) -> NoReturn:
     if order.hardware is None:  # the operator's own command
         _enter(program.workdir)
         _exec(program.command, program.env)
+    keepers_folder = Path.cwd()
+    os.chdir("/")  # or a job could name it as /proc/self/cwd
     command, env = variables.complete(order, account)
     if entry:
         command, env = entry.command, env | entry.env
@@ -103,6 +103,7 @@ def _run(order: Order, account: Account, entry: Entry | None) -> NoReturn:
             mounts.check_reach(binds, program.workdir)
         if not account.is_ours:
             binds = mounts.pin(binds, account, traces.container)
+        os.chdir(keepers_folder)  # for `docker.OOM_MARK`
         _exec(docker.run_command(order, account, command, env, binds), order.agent_env)
     host_env = variables.inherited(order, account)
     cgroups.join(traces.cgroups)

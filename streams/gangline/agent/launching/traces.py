@@ -6,7 +6,7 @@ from gangline.agent.launching.order import Traces
 
 def ran_out_of_memory(traces: Traces, env: dict[str, str]) -> bool:
     if traces.container:
-        return docker.inspect(traces, "OOMKilled", env) == "true"
+        return docker.OOM_MARK.exists() or docker.inspect(traces, "OOMKilled", env) == "true"
     return cgroups.ran_out_of_memory(traces.cgroups)
 
 

@@ -7,6 +7,7 @@ from gangline.agent.launching import secrets
 from gangline.agent.launching.accounts import Account
 from gangline.agent.launching.order import Order
 from gangline.model.base import Refused
+from gangline.model.programs import Program
 
 # All that a replica inherits. The agent's own environment names its Kafka credentials.
 _OF_THE_HOST = ("LANG", "LC_ALL", "TZ")
@@ -37,8 +38,15 @@ def complete(order: Order, account: Account) -> tuple[list[str], dict[str, str]]
     # An image has its own PATH and locales.
     base = _identity(account) if program.container else inherited(order, account)
     hidden = {name: secrets.fetch(name, order, account) for name in program.secrets}
-    env = base | order.defaults | program.env | hidden | order.fixed
-    aliases = {name: of for name, of in program.aliases.items() if name not in order.fixed}
+    return merge(program, base | order.defaults, order.fixed, hidden)
+
+
+def merge(
+    program: Program, defaults: dict[str, str], fixed: dict[str, str], hidden: dict[str, str]
+) -> tuple[list[str], dict[str, str]]:
+    """`hidden` are the values of its secrets."""
+    env = defaults | program.env | hidden | fixed
+    aliases = {name: of for name, of in program.aliases.items() if name not in fixed}
     env |= {name: env.get(of, "") for name, of in aliases.items()}
     if not program.expand:
         return program.command, env
@@ -57,7 +65,7 @@ def complete(order: Order, account: Account) -> tuple[list[str], dict[str, str]]
         return _REFERENCE.sub(value, text)
 
     for name, value in program.env.items():
-        if name not in hidden and name not in aliases and name not in order.fixed:
+        if name not in hidden and name not in aliases and name not in fixed:
             env[name] = expand(value, env)
             if not secret.isdisjoint(_REFERENCE.findall(value)):
                 secret.add(name)
