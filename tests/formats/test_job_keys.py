@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from gangline.formats.documents import parse_documents
-from gangline.formats.jobs import job_document, parse_jobs
+from gangline.formats.jobs import job_document, parse_jobs, read_job_files
 from gangline.model.base import Refused
 from gangline.model.jobs import After, When
 from gangline.model.programs import Container, Mount
@@ -121,6 +121,18 @@ def test_ranges_of_nodes_cannot_expand_without_bound():
     job["roles"] = {f"r{n}": {} for n in range(32)}
     with pytest.raises(Refused, match="more than the limit of 4,000,000 nodes"):
         parse_jobs([job] * 1000, "", "")
+
+
+def test_the_frameworks_leader_has_rank_0_wherever_it_is_listed():
+    spec = read("name: a\ncommand: x\nframework: pytorch\nroles: {worker: {}, Master: {}}")
+    assert [role.name for role in spec.roles] == ["Master", "worker"]
+
+
+def test_an_sbatch_script_is_read_beside_job_files_and_in_their_order(tmp_path):
+    (tmp_path / "a.yaml").write_text("name: a\ncommand: x")
+    (tmp_path / "b").write_bytes(b"\xef\xbb\xbf#!/bin/sh\n#SBATCH -J b --time=5\necho\n")
+    first, second = read_job_files(sorted(tmp_path.iterdir()))
+    assert (first.name, second.name, second.time_limit_ms) == ("a", "b", 300_000)
 
 
 def test_output_of_a_process_is_relative_to_its_workdir():

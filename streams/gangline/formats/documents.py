@@ -15,12 +15,22 @@ _MERGE = "<<"
 
 
 def read_documents(path: Path) -> list[Any]:
+    return parse_documents(read_file(path), str(path))
+
+
+def read_file(path: Path) -> bytes:
     try:
         with (Path("/dev/stdin") if str(path) == "-" else path).open("rb") as file:
             data = file.read(limits.FILE_BYTES + 1)
     except OSError as error:
         raise Refused(f"{path}: {error.strerror}") from error
-    return parse_documents(data, str(path))
+    _refuse_if_large(data, str(path))
+    return data
+
+
+def _refuse_if_large(data: bytes, source: str) -> None:
+    if len(data) > limits.FILE_BYTES:
+        raise Refused(f"{source}: is larger than the limit of {limits.FILE_BYTES >> 20} MiB")
 
 
 def parse_documents(data: bytes, source: str) -> list[Any]:
@@ -29,8 +39,7 @@ def parse_documents(data: bytes, source: str) -> list[Any]:
     YAML's own guesses would turn `010` into 8, `1.10` into 1.1, `no` into false and `1:30:00`
     into 5400, none of which is what the writer of a command or a variable meant.
     """
-    if len(data) > limits.FILE_BYTES:
-        raise Refused(f"{source}: is larger than the limit of {limits.FILE_BYTES >> 20} MiB")
+    _refuse_if_large(data, source)
     try:
         # JSON writes an emoji as two escapes, which the quicker parser refuses.
         quick = None if re.search(rb"\\u[dD][89abAB]", data) else getattr(yaml, "CBaseLoader", None)

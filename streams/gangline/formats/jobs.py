@@ -1,16 +1,18 @@
-"""Files of jobs, in whichever form: native, Kubernetes manifests or Hippo's requests."""
+"""Files of jobs: native ones, Kubernetes manifests, sbatch scripts and Hippo's requests."""
 
 import logging
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from gangline.formats import fields as f
-from gangline.formats.documents import read_documents
+from gangline.formats.documents import parse_documents, read_file
 from gangline.formats.hippo.applications import in_order, is_hippo, take_requests
 from gangline.formats.manifests import reading as manifests
 from gangline.formats.manifests.companions import Companions
 from gangline.formats.native.jobs import job_document, take_job
+from gangline.formats.sbatch import is_sbatch, read_sbatch
 from gangline.model import limits
 from gangline.model.base import Refused
 from gangline.model.jobs import JobSpec
@@ -34,7 +36,7 @@ def read_job_files(paths: Iterable[Path]) -> list[JobSpec]:
     reader = _Reader(str(Path.cwd()), to_run=False)
     for path in paths:
         try:
-            reader.add(read_documents(path), str(path))
+            reader.add_file(read_file(path), str(path))
         except Refused as refusal:
             reader.problems += refusal.problems
     return _logged(reader.finish())
@@ -75,6 +77,13 @@ class _Reader:
         self._companions = Companions()
         self._beside: list[tuple[str, manifests.Manifest]] = []
 
+    def add_file(self, data: bytes, source: str) -> None:
+        if is_sbatch(source, text := data.decode("utf-8-sig", "surrogateescape")):
+            spec, notes = read_sbatch(text, source, self._workdir, os.environ)
+            self._waiting.append((source, Jobs([spec], notes)))
+        else:
+            self.add(parse_documents(data, source), source)
+
     def add(self, documents: list[Any], source: str) -> None:
         jobs = [job for each in documents for job in (each if isinstance(each, list) else [each])]
         if not jobs:
@@ -99,6 +108,9 @@ class _Reader:
         for place, each in self._waiting:
             if isinstance(each, manifests.Manifest):
                 self._read_manifest(place, each)
+            elif isinstance(each, Jobs):
+                self._jobs.specs.extend(each.specs)
+                self._jobs.notes.extend(each.notes)
             elif isinstance(each, _Requests):
                 self._read_requests(place, each.documents)
             elif is_hippo(each):

@@ -15,6 +15,7 @@ from gangline.model import limits
 from gangline.model.jobs import Hang, JobSpec, OnTimeLimit, OnWarning, Restart, Role
 from gangline.model.policy import SUPER_POD
 from gangline.model.programs import Program
+from gangline.model.rendezvous import LEADERS
 from gangline.model.shapes import Shape, Topology
 from gangline.model.units import format_duration, parse_duration, parse_whole
 from gangline.model.validation import spec_problems
@@ -33,12 +34,15 @@ def take_job(fields: f.Fields, program: Program) -> JobSpec:
         inner = fields.within(f"roles.{role_name}", document or {})
         roles.append(_take_role(inner, base, role_name, keys.take(inner).program(inner)))
         inner.finish()
+    framework = fields.take("framework", lambda value: f.word(value).lower(), None)
+    # Many tools write a mapping in any order, and the leader must have rank 0.
+    roles.sort(key=lambda role: role.name.lower() not in LEADERS.get(framework or "", ()))
     spec = JobSpec(
         name,
         roles or [replace(base, program=keys.program(fields))],
         fields.take("queue", f.word, _DEFAULT.queue),
         fields.take("priority", parse_whole, _DEFAULT.priority),
-        fields.take("framework", lambda value: f.word(value).lower(), None),
+        framework,
         fields.take("min_replicas", parse_whole, None),
         fields.take("restart", f.choice({each.value: each for each in Restart}), _DEFAULT.restart),
         fields.take("preemptible", f.flag, _DEFAULT.preemptible),

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from gangline.model import limits
 from gangline.model.jobs import JOB_ID, JobSpec, Role
-from gangline.model.rendezvous import Ascend
+from gangline.model.rendezvous import LEADERS, Ascend
 from gangline.model.units import format_duration
 from gangline.model.validation.problems import Problem, duration_problems, name_problems, outside
 from gangline.model.validation.programs import path_problems, program_bytes, program_problems
@@ -67,6 +67,9 @@ def spec_problems(spec: JobSpec) -> list[Problem]:
 def _several_roles_problems(spec: JobSpec) -> Iterator[Problem]:
     for role in spec.roles:
         yield from _role_problems(f"roles.{role.name[: limits.NAME_LENGTH]}.", role)
+    for role in spec.roles[1:]:
+        if role.name.lower() in LEADERS.get(spec.framework or "", ()):
+            yield Problem("roles", f"{role.name} must be listed first, since the rest join rank 0")
     if len({role.name for role in spec.roles}) < len(spec.roles):
         yield Problem("roles", "two roles have the same name")
     if spec.replicas > limits.REPLICAS_PER_JOB:
