@@ -6,7 +6,8 @@ from typing import Any
 
 import msgspec
 
-from gangline.agent.rendezvous import all_variables, rank_table
+from gangline.agent.environment import planned_variables
+from gangline.agent.rendezvous import rank_table
 from gangline.core.commands import gangs_to_publish, issue_commands
 from gangline.core.jobs.arrays import members_of_array
 from gangline.core.jobs.members import members_of
@@ -74,14 +75,15 @@ class _Trial:
         placement = [
             msgspec.structs.asdict(each) | {"variables": None} for each in replica_rows(job, 0)
         ]
-        for rank, variables in all_variables((start for _, start in starts), members):
-            self._room -= sum(map(len, variables.values()))
-            if self._room < 0:
-                notes.append(f"variables past {VARIABLE_BYTES >> 20} MiB are left out")
-                break
-            placement[rank]["variables"] = variables
+        table = None
         try:
+            for rank, variables in planned_variables(starts, members):
+                self._room -= sum(map(len, variables.values()))
+                if self._room < 0:
+                    notes.append(f"variables past {VARIABLE_BYTES >> 20} MiB are left out")
+                    break
+                placement[rank]["variables"] = variables
             table = rank_table(starts[0][1], members)
         except Refused as refusal:
-            table, notes = None, notes + refusal.problems
+            notes += refusal.problems
         return {"placement": placement, "rank_table": table and msgspec.Raw(table), "notes": notes}

@@ -23,6 +23,7 @@ from gangline.cli import (
     sessions,
     simulate,
     submit,
+    webhooks,
 )
 from gangline.cli.output import complain
 from gangline.model.base import Refused
@@ -42,6 +43,7 @@ for commands in (
     jobs.app,
     job_orders.app,
     logs.app,
+    webhooks.app,
     sessions.app,
     nodes.app,
     report.app,

@@ -109,7 +109,7 @@ class Views:
         active = [
             Found(state, job)
             for state in self.states
-            for job in _active(state, wanted, LAST_SERIAL)
+            for job in active_jobs(state, wanted, LAST_SERIAL)
         ]
         return sorted(active, key=by_age) or self.list_jobs(wanted, 1, [])[0]
 
@@ -119,7 +119,7 @@ class Views:
         return max(states, key=lambda state: state.nodes[name].version, default=None)
 
 
-def _active(state: State, wanted: JobFilter, before: int) -> list[Job]:
+def active_jobs(state: State, wanted: JobFilter, before: int) -> list[Job]:
     if wanted.states.isdisjoint(ACTIVE):
         return []
     ids: Iterable[str] = state.jobs
@@ -138,7 +138,9 @@ def _active(state: State, wanted: JobFilter, before: int) -> list[Job]:
 
 def _page(pool: Follower, wanted: JobFilter, limit: int, before: int) -> tuple[list[Found], int]:
     """Also the serial below which there may be more, or 0."""
-    found: dict[int, Job | None] = {job.serial: job for job in _active(pool.state, wanted, before)}
+    found: dict[int, Job | None] = {
+        job.serial: job for job in active_jobs(pool.state, wanted, before)
+    }
     reached, matches = 0, 0
     if not wanted.states.isdisjoint(FINISHED):
         for seen, (serial, summary) in enumerate(pool.store.candidates(wanted, before)):
