@@ -14,7 +14,7 @@ EVERYTHING = """
 name: all
 framework: mindspore
 image: registry.example/train:1
-mounts: [/data:/in:ro, ./out:/out, /same, {target: /scratch}]
+mounts: [/data:/in:ro, ./out:/out, {source: /a, target: /b, optional: yes}, /same, {target: /scratch}]
 shm: 2Gi
 files: {/etc/a.conf: text}
 expand: true
@@ -82,6 +82,7 @@ def test_every_key_is_read_and_survives_the_way_to_the_api():
     mounts = [
         Mount("/data", "/in", True),
         Mount("/here/out", "/out"),
+        Mount("/a", "/b", optional=True),
         Mount("/same", "/same"),
         Mount("", "/scratch"),
     ]

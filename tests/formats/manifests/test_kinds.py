@@ -71,6 +71,7 @@ def test_volcano_plugins_and_the_task_that_completes_the_job():
         "4",
         "GANGLINE_ROLE_RANK",
     )
+    assert program.aliases["VC_HEAD_HOSTS"] == "GANGLINE_HOSTS_HEAD"
     assert "plugins.ssh" in notes
     assert "minAvailable: counts as 2" in notes
     assert spec.ascend is None

@@ -130,6 +130,7 @@ def test_volumes():
     volumes = mounted(
         host={"hostPath": {"path": "/data/"}},
         share={"nfs": {"server": "10.0.0.1", "path": "/export", "readOnly": True}},
+        driver={"hostPath": {"path": "/usr/local/Ascend/add-ons"}},
         scratch={"emptyDir": {}},
         bound={"persistentVolumeClaim": {"claimName": "bound"}},
         loose={"persistentVolumeClaim": {"claimName": "loose"}},
@@ -142,13 +143,14 @@ def test_volumes():
     assert container.mounts == [
         Mount("/data", "/host"),
         Mount("/export", "/share", True),
+        Mount("/usr/local/Ascend/add-ons", "/driver", optional=True),
         Mount("", "/scratch"),
         Mount("/pv", "/bound"),
         Mount("/mnt/volumes/loose", "/loose"),
     ]
     assert (container.files, container.shm_mib) == ({"/scripts/run.sh": "echo"}, 2048)
     assert [line.split(": ")[2].rpartition("volumes")[2] for line in notes.splitlines()] == [
-        *("[1].nfs.server", "[4].persistentVolumeClaim.claimName", "[6].secret")
+        *("[1].nfs.server", "[5].persistentVolumeClaim.claimName", "[7].secret")
     ]
     assert "cannot be mounted" in refusal(**mounted(data={"cephfs": {"monitors": ["m"]}}))
     assert "absolute" in refusal(**mounted(data={"hostPath": {"path": "~/.kube"}}))

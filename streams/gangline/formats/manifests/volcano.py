@@ -17,7 +17,9 @@ _DEFAULT_RETRIES = 3
 _LEADERS = ("master", "chief", "scheduler")
 _RESTARTS = ("RestartJob", "RestartTask", "RestartPod")
 _ENDINGS = ("AbortJob", "TerminateJob")
-_HOST_LISTS = re.compile(r"/etc/volcano\b|\bVC_\w+_HOSTS\b")
+_HOST_FILES = "/etc/volcano"
+# Linux refuses to start a program with a variable of over 128 KiB.
+_MOST_HOSTS = 2000
 _FRAMEWORK_ROLES = {
     "pytorch": ("master", "worker"),
     "tensorflow": ("chief", "ps", "evaluator", "worker"),
@@ -100,13 +102,7 @@ def _take_plugins(draft: Draft, plugins: Part) -> None:
         for pod in draft.pods:
             pod.add_variables({}, index)
     if "svc" in plugins.given:
-        plugins.note("svc", "gives no host names or lists; GANGLINE_GANG_FILE has the addresses")
-        sizes = {_size_variable(pod): str(pod.role.replicas) for pod in draft.pods}
-        for pod in draft.pods:
-            if found := _HOST_LISTS.search(" ".join(pod.texts)):
-                cause = f"reads {found[0][:60]}, which is not given; read GANGLINE_GANG_FILE"
-                pod.container.refuse("command", cause)
-            pod.add_variables(sizes, {})
+        _take_service(draft, plugins)
     if "ssh" in plugins.given:
         plugins.note("ssh", "no keys are handed out, so replicas cannot log in to each other")
     for name in plugins.given:
@@ -117,8 +113,19 @@ def _take_plugins(draft: Draft, plugins: Part) -> None:
     plugins.skip()
 
 
-def _size_variable(pod: Pod) -> str:
-    return f"VC_{re.sub('[^A-Za-z0-9]', '_', pod.role.name).upper()}_NUM"
+def _take_service(draft: Draft, plugins: Part) -> None:
+    plugins.note("svc", f"sets its variables, with addresses, but writes no {_HOST_FILES}")
+    tasks = {re.sub("[^A-Z0-9]", "_", pod.role.name.upper()): pod.role for pod in draft.pods}
+    sizes = {f"VC_{name}_NUM": str(role.replicas) for name, role in tasks.items()}
+    hosts = {f"VC_{name}_HOSTS": f"GANGLINE_HOSTS_{name}" for name in tasks}
+    if draft.replicas > _MOST_HOSTS:
+        plugins.note("svc", f"sets no VC_*_HOSTS for more than {_MOST_HOSTS:,} replicas")
+        hosts = {}
+    for pod in draft.pods:
+        if any(_HOST_FILES in text for text in pod.texts):
+            cause = f"reads {_HOST_FILES}, which is not written; read VC_<TASK>_HOSTS"
+            pod.container.refuse("command", cause)
+        pod.add_variables(sizes, hosts)
 
 
 def _take_framework(draft: Draft, plugins: Part, framework: str) -> None:

@@ -14,6 +14,8 @@ _RANK_TABLE_MAP = "rings-config-"
 # MindCluster's own components write these, and the job only reads them.
 _SIGNAL_MAPS = ("reset-config-", "fault-config-")
 _SIGNAL_FOLDER = "/user/restore/reset"
+# Stock manifests mount the paths of every version of the driver, and no node has them all.
+_DRIVER_PATHS = ("/usr/local/Ascend/", "/var/log/npu/", "/etc/localtime")
 _NOT_MOUNTED = {
     "secret": "is not mounted; secrets reach a replica as variables, by secretKeyRef",
     "projected": "is not mounted",
@@ -72,7 +74,9 @@ class Volumes:
         elif kind in _NOT_MOUNTED:
             source.note("", _NOT_MOUNTED[kind])
         elif path := self._host_path(kind, source):
-            self.mounts.append(Mount(posixpath.normpath(f"{path}/{within}"), target, read_only))
+            path = posixpath.normpath(f"{path}/{within}")
+            optional = path.startswith(_DRIVER_PATHS) and not source.has("type")
+            self.mounts.append(Mount(path, target, read_only, optional))
 
     def _add_empty(self, source: Part, target: str) -> None:
         if target == "/dev/shm":

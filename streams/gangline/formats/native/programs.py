@@ -63,7 +63,7 @@ class ProgramKeys:
                 fields.complain("args", "needs image or command")
             return None
         mounts = [
-            Mount(mount.source and resolve(here, mount.source), mount.target, mount.read_only)
+            replace(mount, source=mount.source and resolve(here, mount.source))
             for mount in given.get("mounts", [])
         ]
         is_file = image.endswith(".sif") and "://" not in image
@@ -114,6 +114,7 @@ def _mount(value: object) -> Mount:
             fields.take("source", f.text, ""),
             fields.need("target", f.text, ""),
             fields.take("read_only", f.flag, False),
+            fields.take("optional", f.flag, False),
         )
         fields.finish()
         if fields.problems:
