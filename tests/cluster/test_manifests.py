@@ -15,4 +15,4 @@ def test_a_manifest_goes_through_the_command_line_with_its_notes(cluster, tmp_pa
 
     policy = {"schedulingPolicy": {"queue": "pool-9"}}
     path.write_text(yaml.safe_dump(ascend_job(roles, runPolicy=policy)))
-    assert "InvalidQueue" in cluster.call("submit", path, status=1).stderr
+    assert "no queue is named pool-9" in cluster.call("submit", path, status=1).stderr

@@ -14,7 +14,8 @@ EVERYTHING = """
 name: all
 framework: mindspore
 image: registry.example/train:1
-mounts: [/data:/in:ro, ./out:/out, {source: /a, target: /b, optional: yes}, /same, {target: /scratch}]
+mounts: [/data:/in:ro, ./out:/out,
+  {source: /a, target: /b, optional: yes}, /same, {target: /scratch}]
 shm: 2Gi
 files: {/etc/a.conf: text}
 expand: true
