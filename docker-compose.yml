@@ -28,6 +28,7 @@ x-agent: &agent
   <<: [*part, *after-init]
   environment:
     GANGLINE_BROKERS: kafka:9092
+    GANGLINE_OWNER: gangline # the image's one account
     GANGLINE_SASL_USERNAME: agent
     GANGLINE_SASL_PASSWORD_FILE: /secrets/agent/password
   volumes: ["agent-secret:/secrets/agent:ro", "shared:/shared"]

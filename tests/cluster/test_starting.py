@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from gangline.local.accounts import own_account
 from gangline.local.broker import OWNER, Broker, prepare_broker
 from gangline.local.home import Home
 from tests.support.cluster import Cluster, eventually, free_port
@@ -129,6 +130,8 @@ def test_the_commands_of_the_compose_file_make_a_working_cluster(tmp_path):
         env = {
             key: local(value, name) for key, value in services[name].get("environment", {}).items()
         }
+        if "GANGLINE_OWNER" in env:
+            env["GANGLINE_OWNER"] = own_account()
         return Cluster(local("/state", name), **env)
 
     def command(name):

@@ -186,6 +186,16 @@ def test_a_gang_runs_across_both_hosts_and_is_followed_and_entered(site, gang):
     assert seen == HOSTS
 
 
+def test_revoking_a_token_closes_its_terminal(site, gang):
+    made = site.ann.json("token create")
+    site.laptop.call("login", made["url"], given=made["token"])
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with site.laptop.popen("exec", gang, "--", "sh", "-c", "echo in; sleep 600", **pipes) as inside:
+        assert inside.stdout.readline() == "in\n"
+        site.ann.call("token", "revoke", made["id"])
+        assert inside.wait(60) != 0
+
+
 def test_users_sign_in_by_account_and_cannot_touch_each_others_jobs(site, gang, tmp_path):
     ann, ben = site.ann, site.ben
     assert [shell.json("whoami")["user"] for shell in (ann, ben)] == [ann.user, ben.user]
