@@ -1,5 +1,6 @@
 """Rolls against the real core, in virtual time, with real commands."""
 
+import os
 import time
 
 import msgspec
@@ -121,6 +122,19 @@ def test_after_a_crash_no_command_that_succeeded_runs_again(site):
     site.drive(roll, lambda: "returning" in stages(roll).values())
     site.drive(site.roll())
     assert sorted(site.ran()) == NAMES and site.services() == dict.fromkeys(NAMES, "open")
+
+
+def test_an_old_or_finished_roll_makes_the_next_pass_over_no_node(site):
+    site.happen(w.Outage(0, "n-3"))
+    site.story.run("100s")
+    site.now = 100
+    assert list(site.drive(site.roll()).skipped) == ["n-3"]
+    roll = site.roll()
+    assert roll.waiting == set(NAMES)
+    site.drive(roll, lambda: roll.record.done)
+    os.utime(site.folder / "roll.json", (0, 0))
+    with pytest.raises(Refused, match="--restart"):
+        site.roll()
 
 
 def test_what_another_operator_does_meanwhile_stands(site):

@@ -1,6 +1,6 @@
 from gangline.core.state import Changes
 from gangline.model.journal import JournalRecord
-from gangline.webhooks.notices import notices_of
+from gangline.webhooks.notices import Knowledge, notices_of
 from tests.support.story import Story
 
 
@@ -18,7 +18,8 @@ def told(scenario):
 
     story.world.observers.append(keep)
     jobs = story.run().state.changes.jobs
-    notices = [each for record in records for each in notices_of(record, jobs.get, is_news)]
+    knowledge = Knowledge(story.state, jobs.get, is_news)
+    notices = [each for record in records for each in notices_of(record, knowledge)]
     assert len({each.id("c") for each in notices}) == len(notices)
     return notices
 
@@ -64,6 +65,13 @@ def test_the_operator_hears_of_an_outage_and_not_of_each_node():
         )
     )
     assert [each.kind for each in notices] == ["outage.suspected", "outage.over"]
+
+
+def test_a_drained_node_that_goes_away_wakes_nobody():
+    assert not told("""
+        nodes: [{name: n, count: 2, devices: 8}]
+        events: [{at: 1m, drain: {node: n-0}}, {at: 2m, outage: {node: n-0}}]
+    """)
 
 
 def test_a_device_that_needs_a_person_is_told_once_however_often_it_is_seen():

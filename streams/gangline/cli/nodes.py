@@ -156,7 +156,7 @@ def drain(
         bool | None,
         typer.Option(
             "--resume/--restart",
-            help="Go on with an unfinished roll although the command differs, or begin anew.",
+            help="Go on with an unfinished roll that is old or had another command, or begin anew.",
         ),
     ] = None,
     as_json: AsJson = False,

@@ -50,8 +50,9 @@ def roll_through(
         "not_begun": [name for name in names if name in roll.waiting and name not in out],
     }
     show(result, as_json, _outcome)
-    if out or roll.skipped or roll.waiting:
+    if out or roll.waiting:
         note("The roll is unfinished. Run the same command again to go on with it.")
+    if out or roll.waiting or roll.skipped:
         raise typer.Exit(1)
 
 

@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
-from gangline.core.records import Job
+from gangline.core.records import Job, Node
+from gangline.core.state import State
 from gangline.model import events as e
 from gangline.model.jobs import Cause, Outcome
 from gangline.model.journal import JournalRecord
 from gangline.model.levels import Level
 from gangline.model.node_ranges import fold_nodes
+from gangline.model.requests import Service
 
 
 class Kind(StrEnum):
@@ -41,14 +43,20 @@ class Notice(NamedTuple):
         return hashlib.sha256(f"{cluster} {self.kind} {self.key}".encode()).hexdigest()[:32]
 
 
-FindJob = Callable[[str], Job | None]
-IsNews = Callable[[str], bool]
+class Knowledge(NamedTuple):
+    """It may be of later steps than the record in hand."""
+
+    state: State
+    find_job: Callable[[str], Job | None]  # finished ones too
+    is_news: Callable[[str], bool]  # holds once for each text
+
 
 _ENDINGS = {
     Outcome.SUCCEEDED: Kind.JOB_SUCCEEDED,
     Outcome.FAILED: Kind.JOB_FAILED,
     Outcome.CANCELLED: Kind.JOB_CANCELLED,
 }
+_EXPECTED_IN_UPKEEP = (Kind.NODE_LOST, Kind.NODE_UNHEALTHY)
 _INTERRUPTIONS = {
     Cause.FAULT: Kind.JOB_RESTARTED,
     Cause.NODE_LOST: Kind.JOB_RESTARTED,
@@ -56,19 +64,20 @@ _INTERRUPTIONS = {
 }
 
 
-def notices_of(record: JournalRecord, find_job: FindJob, is_news: IsNews) -> Iterator[Notice]:
-    """`find_job` may know of later steps than this one. `is_news` holds once for each text."""
+def notices_of(record: JournalRecord, known: Knowledge) -> Iterator[Notice]:
     place = f"{record.pool} {record.time} {record.previous.hex()}"
     troubles: dict[tuple[Kind, str], list[tuple[str, str]]] = {}
     for event in record.events:
-        if isinstance(event, e.JobEnded | e.AttemptEnded) and (job := find_job(event.job)):
+        if isinstance(event, e.JobEnded | e.AttemptEnded) and (job := known.find_job(event.job)):
             if isinstance(event, e.JobEnded):
                 yield from _ended(job, record.time)
             elif event.cause in _INTERRUPTIONS:
-                yield from _interrupted(job, event.cause, record.time, find_job, is_news)
+                yield from _interrupted(job, event.cause, record.time, known)
         elif isinstance(event, e.NodeEvent) and (trouble := _trouble(event, place)):
             kind, text, episode = trouble
-            if episode == place or is_news(f"{event.node} {text} {episode}"):
+            if kind in _EXPECTED_IN_UPKEEP and _is_in_upkeep(known.state.nodes[event.node]):
+                continue
+            if episode == place or known.is_news(f"{event.node} {text} {episode}"):
                 troubles.setdefault((kind, text), []).append((event.node, episode))
         elif isinstance(event, e.OutageChanged):
             yield _outage(event, record, place)
@@ -86,9 +95,7 @@ def _ended(job: Job, time: int) -> Iterator[Notice]:
         yield _about(job, _ENDINGS[job.outcome], str(time), time, job.outcome, job.reason)
 
 
-def _interrupted(
-    job: Job, cause: Cause, time: int, find_job: FindJob, is_news: IsNews
-) -> Iterator[Notice]:
+def _interrupted(job: Job, cause: Cause, time: int, known: Knowledge) -> Iterator[Notice]:
     kind = _INTERRUPTIONS[cause]
     numbers = [
         n for n, each in enumerate(job.attempts) if each.start <= time and each.cause is cause
@@ -99,7 +106,7 @@ def _interrupted(
     detail = job.attempts[numbers[-1]].detail
     if not job.membership:
         yield _about(job, kind, str(numbers[-1]), time, what, detail)
-    elif (array := find_job(job.membership.array)) and is_news(
+    elif (array := known.find_job(job.membership.array)) and known.is_news(
         f"{array.id} {array.submitted} {kind}"
     ):
         what = f"has a member, {job.membership.index}, that {what} (no later one is told)"
@@ -138,6 +145,10 @@ def _trouble(event: e.NodeEvent, place: str) -> tuple[Kind, str, str] | None:
             text = "a repair is held back by the cap `repair_percent` in the policy"
             return Kind.REPAIR_HELD, text, str(since)
     return None
+
+
+def _is_in_upkeep(node: Node) -> bool:
+    return node.service in (Service.DRAINING, Service.DECOMMISSIONED) and not node.replicas
 
 
 def _episode(event: e.FaultChanged) -> str:

@@ -19,7 +19,7 @@ from gangline.core.records import Job
 from gangline.model.journal import JournalRecord
 from gangline.processors.views import Views, open_views
 from gangline.webhooks.courier import Courier
-from gangline.webhooks.notices import notices_of
+from gangline.webhooks.notices import Knowledge, notices_of
 from gangline.webhooks.outbox import GIVE_UP_MS, Outbox
 from gangline.wire.bus import Bus, Consumer, Record, Unreachable
 from gangline.wire.tasks import until_first_ends
@@ -108,8 +108,8 @@ class _Reader(ConsumerRebalanceListener):  # type: ignore[misc]
         # No waiting from here on, so that the notices and the position are stored together.
         stale = 1000 * time.time() - GIVE_UP_MS
         for raw, record in zip(records, decoded, strict=True):
-            is_news = partial(outbox.is_news, time=record.time)
-            for notice in notices_of(record, self._job, is_news) if record.time > stale else ():
+            known = Knowledge(state, self._job, partial(outbox.is_news, time=record.time))
+            for notice in notices_of(record, known) if record.time > stale else ():
                 wanted = [
                     name for name, each in self._courier.endpoints.items() if each.wants(notice)
                 ]

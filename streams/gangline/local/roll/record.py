@@ -1,5 +1,7 @@
 """How far a roll has come, kept on disk so that it can be resumed."""
 
+import shlex
+import time
 from enum import StrEnum
 from pathlib import Path
 
@@ -10,6 +12,8 @@ from gangline.local.parts import Part
 from gangline.model.base import Refused
 from gangline.model.node_ranges import fold_nodes
 from gangline.model.requests import Service
+
+RESUMES_UNASKED_S = 86_400
 
 
 class Stage(StrEnum):
@@ -53,9 +57,11 @@ def open_record(path: Path, command: list[str], names: list[str], resume: bool |
     for name, out in record.out.items():
         if out.process and out.process.process():
             raise Refused(f"the command for {name} still runs, as process {out.process.pid}")
-    if record.command != command and resume is None:
+    # The same command may well be next month's update, which must pass over no node.
+    stale = time.time() - path.stat().st_mtime > RESUMES_UNASKED_S
+    if resume is None and (stale or record.command != command):
         raise Refused(
-            f"an unfinished roll of `{' '.join(record.command)}` has done"
+            f"an unfinished roll of `{shlex.join(record.command)}` has done"
             f" {fold_nodes(record.done) or 'no node'} and left {fold_nodes(record.out) or 'none'}"
             " drained; add --resume to go on with this command, or --restart to do every node"
         )

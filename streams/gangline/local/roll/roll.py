@@ -80,7 +80,7 @@ class Roll:
             self._take_more(now)
         if self._since:
             return True
-        if not (self.waiting or self.skipped or self.record.out):
+        if not (self.waiting or self.record.out):
             self._file.unlink(missing_ok=True)
         return False
 
