@@ -74,6 +74,13 @@ def test_a_container_sees_the_copy_and_what_its_links_lead_to(root):
     }
 
 
+def test_a_checkout_under_a_read_only_mount_stays_read_only(root):
+    shared = Mount(str(root.parent), str(root.parent), True)
+    (moved,) = freeze(Program([], str(root), container=Container("i", [shared])))
+    assert Mount(moved.workdir, moved.workdir, True) in moved.container.mounts
+    assert all(mount.read_only for mount in moved.container.mounts)
+
+
 def test_what_cannot_be_frozen_is_refused_and_leaves_nothing(root, monkeypatch):
     with pytest.raises(Refused, match="in no git checkout"):
         freeze(Program([], str(root.parent)))

@@ -130,7 +130,9 @@ class _Mover:
         root, mounts = str(self._copy.root), list(container.mounts)
         targets = [Path(mount.target) for mount in mounts]
         if self._text(workdir) != workdir and Path(root) not in targets:
-            mounts.append(Mount(root, root))
+            above = [each for each in mounts if Path(root).is_relative_to(each.target)]
+            nearest = max(above, key=lambda each: len(each.target), default=None)
+            mounts.append(Mount(root, root, bool(nearest and nearest.read_only)))
         moved: dict[str, Mount] = {}
         for mount in mounts:
             source, target = self._text(mount.source), self._text(mount.target)
