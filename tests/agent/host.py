@@ -110,8 +110,8 @@ class Host:
     async def launch(self, script, **changes):
         """Returns once it has printed `up`."""
         self.order(start=self.starts(script, **changes))
-        await self.until(lambda: "up" in self.output or not self.node.live())
-        assert "up" in self.output
+        await self.until(lambda: "up" in self.output.split() or not self.node.live())
+        assert "up" in self.output.split()
 
     async def enter(self, script):
         """The exit code and output of one more command in the replica."""

@@ -38,6 +38,16 @@ def test_a_plan_shows_what_the_launch_then_gets(host):
     assert {f"{name}={value}" for name, value in planned.items()} < set(host.output.splitlines())
 
 
+def test_mindclusters_variables_replace_the_jobs_own(host):
+    gang = Rendezvous("pytorch", [RoleSize("main", 2, 2)], Ascend())
+    host.run("echo $MASTER_ADDR $LOCAL_WORLD_SIZE", rendezvous=gang, env={"MASTER_ADDR": "own"})
+    assert host.output == "head 2\n"
+
+
+def test_a_start_that_makes_no_sense_fails_the_replica_and_not_the_agent(host):
+    assert host.run("true", framework="pytorch", launches=[Launch(LAUNCH, 9, [])]).exit_code == 127
+
+
 def test_references_are_expanded_but_no_secret_becomes_an_argument(host):
     (host.folder / "KEY").write_bytes(b"\xef\xbb\xbfsesame\r\n")
     words = ["$(AT)", "$$(AT)", "$(NONE)", "$(KEY)", "$(URL)"]

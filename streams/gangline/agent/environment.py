@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from gangline.agent import rendezvous
 from gangline.agent.launching.order import GANG_FILE, INFO, PROGRESS, STOP_REASON
 from gangline.agent.launching.variables import merge
@@ -76,7 +78,7 @@ def replica_variables(
     node: str, start: Start, launch: Launch, members: list[Member], home: Path
 ) -> tuple[dict[str, str], dict[str, str]]:
     """As `Gang.layers`, with the paths in the replica's own folder."""
-    framework = rendezvous.variables(start, launch.rank, members)
+    framework = rendezvous.variables(replace(start, launches=[launch]), launch.rank, members)
     defaults, fixed = Gang(start, members).layers(node, start, launch, framework)
     if (ascend := start.rendezvous and start.rendezvous.ascend) and ascend.rank_table:
         folder = (start.program.container and ascend.rank_table_folder) or home / INFO

@@ -97,7 +97,7 @@ class Node:
                 if held.peers and (members := self._members(held.peers)):
                     try:
                         files.put(Path(traces_of(replica.folder).home), held.peers, members)
-                    except (OSError, Refused) as error:
+                    except Exception as error:
                         log.warning("cannot tell %s of its new peers: %s", launch, error)
                     held.peers = None
 
@@ -227,12 +227,14 @@ class Node:
             order = self._launcher.prepare(held, members, replica.folder)
             files.put(Path(order.traces.home), held.start, members)
             replica.start(order)
-        except Refused as refusal:
-            replica.finish()
-            held.ended(COULD_NOT_START, str(refusal), at=now_ms())
         except OSError as error:
             replica.finish()
             held.gone(f"could not be started by its node: {error}")
+        except Exception as error:  # no job may take its node down, now and at every restart
+            if not isinstance(error, Refused):
+                log.exception("cannot start %s", held.launch.id)
+            replica.finish()
+            held.ended(COULD_NOT_START, str(error) or repr(error), at=now_ms())
         else:
             log.info("started %s", held.launch.id)
             self._watch(held, replica)
