@@ -29,7 +29,7 @@ async def forward_port(
     async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.closing(writer), contextlib.suppress(Closed, OSError):
             try:
-                _refuse_other_accounts(writer)
+                await asyncio.to_thread(_refuse_other_accounts, writer)
                 async with api.open("forward", replica=replica, port=port) as channel:
                     if isinstance(answer := await channel.receive(), Failed):
                         raise Refused(answer.problem)
@@ -79,7 +79,7 @@ def _refuse_other_accounts(writer: asyncio.StreamWriter) -> None:
 
 def _owner_of_connection(source: int, target: int) -> int | None:
     host = f"{int.from_bytes(socket.inet_aton(LOOPBACK), sys.byteorder):08X}"
-    for table in Path("/proc/net").glob("tcp*"):
+    for table in sorted(Path("/proc/net").glob("tcp*")):
         for line in table.read_text().splitlines():
             if f"{host}:{source:04X} " in line:
                 _, own, remote, *_, uid, _, inode = line.split()[:10]

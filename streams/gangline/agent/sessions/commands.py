@@ -19,6 +19,7 @@ from gangline.wire.tasks import until_first_ends
 _IUTF8 = 0x4000
 _CTRL_D = b"\x04"
 _LAST_OUTPUT_S = 0.2
+_GATHERED_BYTES = 32 * 1024
 
 
 async def run_command(api: Channel, node: Node, order: Enter) -> None:
@@ -88,8 +89,12 @@ class _Command:
                 self._idle = piece is None
                 if piece is None:
                     await readable(output.fileno())
-                else:
-                    await self._api.send(stream + piece)
+                    continue
+                # A terminal gives 4 KiB at most, and each message has its cost.
+                with contextlib.suppress(OSError):
+                    while len(piece) < _GATHERED_BYTES and (more := output.read(PIECE_BYTES)):
+                        piece += more
+                await self._api.send(stream + piece)
 
     async def feed(self) -> None:
         while True:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import psutil
 
@@ -21,19 +21,33 @@ class Listener(NamedTuple):
     descriptor: int
     address: str
 
+    def still_has(self, port: int) -> bool:
+        kind = "tcp6" if ":" in self.address else "tcp4"
+        return self.process.is_running() and self in _listeners(self.process, port, kind)
+
+
+# By launch and port: a page opens many connections, and each process asked takes milliseconds.
+_latest: dict[tuple[str, int], Listener] = {}
+
 
 async def forward_port(api: Channel, node: Node, order: Forward) -> None:
     held = await running(node, order.launch)
     marks = {"GANGLINE_LAUNCH": order.launch, "GANGLINE_NODE": node.ledger.node}
     uid = (await account_of(node, held.start.user)).uid
     absent = Refused(f"no process of replica {held.launch.rank} listens on port {order.port}")
-    if not (listener := await asyncio.to_thread(find_listener, uid, marks, order.port)):
+    listener = _latest.get(place := (order.launch, order.port))
+    if not (listener and await asyncio.to_thread(listener.still_has, order.port)):
+        listener = await asyncio.to_thread(_find_listener, uid, marks, order.port)
+    if not listener:
         raise absent
+    for ended in [each for each in _latest if each[0] not in node.ledger.held]:
+        del _latest[ended]
+    _latest[place] = listener
     address = _LOOPBACK.get(listener.address, listener.address)
     reader, writer = await asyncio.open_connection(address, order.port, limit=PIECE_BYTES)
     with contextlib.closing(writer):
         # Had it let go of the port meanwhile, the connection could be to anything.
-        if listener not in await asyncio.to_thread(_listeners, listener.process, order.port):
+        if not await asyncio.to_thread(listener.still_has, order.port):
             raise absent
         await api.send(Ready())
         try:
@@ -45,9 +59,9 @@ async def forward_port(api: Channel, node: Node, order: Forward) -> None:
     await api.send(Done())
 
 
-def find_listener(uid: int, marks: dict[str, str], port: int) -> Listener | None:
+def _find_listener(uid: int, marks: dict[str, str], port: int) -> Listener | None:
     for process in _processes(uid, marks):
-        if found := _listeners(process, port):
+        if found := _listeners(process, port, "tcp"):
             return found[0]
     return None
 
@@ -71,11 +85,11 @@ def _processes(uid: int, marks: dict[str, str]) -> Iterator[psutil.Process]:
                 )
 
 
-def _listeners(process: psutil.Process, port: int) -> list[Listener]:
+def _listeners(process: psutil.Process, port: int, kind: Literal["tcp", "tcp4", "tcp6"]) -> list[Listener]:
     with contextlib.suppress(psutil.Error):
         return [
             Listener(process, each.fd, each.laddr.ip)
-            for each in process.net_connections("tcp")
+            for each in process.net_connections(kind)
             if each.status == psutil.CONN_LISTEN and each.laddr and each.laddr.port == port
         ]
     return []
