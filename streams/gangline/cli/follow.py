@@ -128,15 +128,9 @@ class Logs:
         await write(descriptor, text.finish())
 
 
-def print_log(client: Client, job: str, replica: int, attempt: int | None, _: int) -> None:
-    asyncio.run(Logs(client, job, attempt).print_one(replica))
-
-
-def follow_job(
-    client: Client, job: str, replica: int, attempt: int = 0, *, to_stderr: bool = False
-) -> Json:
+def follow_job(client: Client, job: str, replica: int, *, to_stderr: bool = False) -> Json:
     """Print its output from the first attempt on, and return the job once it has ended."""
-    asyncio.run(Logs(client, job, attempt, follow=True).print_one(replica, 2 if to_stderr else 1))
+    asyncio.run(Logs(client, job, 0, follow=True).print_one(replica, 2 if to_stderr else 1))
     return client.job(job)
 
 

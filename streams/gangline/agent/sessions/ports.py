@@ -85,7 +85,9 @@ def _processes(uid: int, marks: dict[str, str]) -> Iterator[psutil.Process]:
                 )
 
 
-def _listeners(process: psutil.Process, port: int, kind: Literal["tcp", "tcp4", "tcp6"]) -> list[Listener]:
+def _listeners(
+    process: psutil.Process, port: int, kind: Literal["tcp", "tcp4", "tcp6"]
+) -> list[Listener]:
     with contextlib.suppress(psutil.Error):
         return [
             Listener(process, each.fd, each.laddr.ip)
