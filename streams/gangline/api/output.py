@@ -88,7 +88,8 @@ class Reader:
         ]
         for node in random.sample(others, min(len(others), STAND_INS)):
             try:
-                return await self._read_through(node, source, follow, short_s)
+                # Never following, since it would wait for ever for a file that is not shared.
+                return await self._read_through(node, source, False, short_s)
             except Failure as error:
                 problems += error.problems
         raise Failure(504, "; ".join(problems))

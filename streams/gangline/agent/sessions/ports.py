@@ -13,6 +13,7 @@ from gangline.model.base import Refused
 from gangline.wire.channel import PIECE_BYTES, Channel, Closed, download, upload
 from gangline.wire.sessions import Done, Forward, Ready
 
+_Kind = Literal["tcp", "tcp4", "tcp6"]
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
@@ -22,7 +23,7 @@ class Listener(NamedTuple):
     address: str
 
     def still_has(self, port: int) -> bool:
-        kind = "tcp6" if ":" in self.address else "tcp4"
+        kind: _Kind = "tcp6" if ":" in self.address else "tcp4"
         return self.process.is_running() and self in _listeners(self.process, port, kind)
 
 
@@ -36,7 +37,8 @@ async def forward_port(api: Channel, node: Node, order: Forward) -> None:
     uid = (await account_of(node, held.start.user)).uid
     absent = Refused(f"no process of replica {held.launch.rank} listens on port {order.port}")
     listener = _latest.get(place := (order.launch, order.port))
-    if not (listener and await asyncio.to_thread(listener.still_has, order.port)):
+    known = listener is not None and await asyncio.to_thread(listener.still_has, order.port)
+    if not known:
         listener = await asyncio.to_thread(_find_listener, uid, marks, order.port)
     if not listener:
         raise absent
@@ -85,9 +87,7 @@ def _processes(uid: int, marks: dict[str, str]) -> Iterator[psutil.Process]:
                 )
 
 
-def _listeners(
-    process: psutil.Process, port: int, kind: Literal["tcp", "tcp4", "tcp6"]
-) -> list[Listener]:
+def _listeners(process: psutil.Process, port: int, kind: _Kind) -> list[Listener]:
     with contextlib.suppress(psutil.Error):
         return [
             Listener(process, each.fd, each.laddr.ip)

@@ -27,6 +27,9 @@ from gangline.wire.topics import Topic
 log = logging.getLogger(__name__)
 
 _GONE = 410
+# Sessions must leave the agent some of the usual 1,024 descriptors for its own work.
+_SPARE_DESCRIPTORS = 720
+_DESCRIPTORS: dict[type, int] = {Forward: 2, ReadLog: 4, Enter: 10}
 
 
 class Switchboard:
@@ -39,6 +42,7 @@ class Switchboard:
         self.key_digest = hashlib.sha256(self._key.encode()).hexdigest()
         # Held here and not by `listen`, so that a terminal outlives a connection to Kafka.
         self._calls: dict[str, asyncio.Task[None]] = {}
+        self._descriptors = 0
 
     async def listen(self, bus: Bus) -> None:
         name, context = self._node.ledger.node, bus.settings.api_context()
@@ -67,8 +71,12 @@ class Switchboard:
             del self._calls[url]
 
     async def _serve(self, api: Channel) -> None:
+        order = await api.receive()
+        self._descriptors += (needed := _DESCRIPTORS.get(type(order), 0))
         try:
-            match order := await api.receive():
+            if self._descriptors > _SPARE_DESCRIPTORS:
+                raise Refused(f"{self._node.ledger.node} has as many sessions open as it allows")
+            match order:
                 case ReadLog():
                     await send_log(api, self._node, order)
                 case Enter():
@@ -77,4 +85,6 @@ class Switchboard:
                     await forward_port(api, self._node, order)
         except (Refused, OSError) as error:
             await api.send(Failed(str(error)))
+        finally:
+            self._descriptors -= needed
         await api.closed()

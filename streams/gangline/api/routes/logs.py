@@ -24,7 +24,7 @@ from gangline.wire.sessions import Begin, Done, Failed, Note, Unread
 from gangline.wire.tasks import until_first_ends
 
 PART_BYTES = 4 * 1024 * 1024
-TRY_AGAIN_S = 1
+TRY_AGAIN_S, AFTER_REFUSAL_S = 1, 10
 
 
 class _Wanted:
@@ -179,6 +179,8 @@ class _Stream:
             except Failure as error:
                 if str(error) != complaint:
                     await self._client.send(Note(complaint := str(error)))
+                if error.status != 504:
+                    await asyncio.sleep(AFTER_REFUSAL_S)
             await asyncio.sleep(TRY_AGAIN_S)
 
     async def _finish(self, source: Source) -> None:
