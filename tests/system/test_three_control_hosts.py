@@ -17,7 +17,7 @@ from tests.support.cluster import Cluster, eventually, free_port
 
 pytestmark = [pytest.mark.system, pytest.mark.timeout(600)]
 DOCS = Path(__file__).parents[2] / "docs"
-PARTS = ("monitor", "decider", "api", "audit")
+PARTS = ("monitor", "decider", "notifier", "api", "audit")
 PLAIN = "org.apache.kafka.common.security.plain.PlainLoginModule required"
 SCRAM = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
 
@@ -126,7 +126,7 @@ def test_any_replica_serves_any_token_and_the_cluster_outlives_a_control_host(tm
             urls.append(f"https://127.0.0.1:{(port := free_port())}")
             api = [f"--port={port}", *certificate.flags(), f"--host-brokers={brokers}"]
             api.append(f"--host-brokers-ca={authority}")
-            for part, flags in {"monitor": [], "decider": [], "api": api}.items():
+            for part, flags in {"monitor": [], "decider": [], "notifier": [], "api": api}.items():
                 serving = home(part, number).background("serve", part, *flags)
                 host.append(running.enter_context(serving))
         first, second = home("api", 0), home("api", 1)
@@ -148,5 +148,6 @@ def test_any_replica_serves_any_token_and_the_cluster_outlives_a_control_host(tm
             process.kill()
         eventually(lambda: second.call("token", "create", status=None).returncode == 0, 180)
         assert second.call("run", "--devices=1", "--", "echo", "two").stdout == "two\n"
+        assert [process.poll() for process in hosts[1]] == [None] * 5
         second.call("hosts", "revoke", "gpu1")
         assert json.loads(home("audit").call("audit", "verify", "--json").stdout)["ok"]

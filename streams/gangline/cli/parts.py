@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import resource
 import signal
 import sys
 from collections.abc import Awaitable, Callable, Coroutine
@@ -89,6 +90,14 @@ def decider(
 
 
 @serve_app.command()
+def notifier(brokers: Brokers = None) -> None:
+    """Send the webhooks that the operator's file names."""
+    from gangline.cli.webhooks import PART, notify
+
+    _serve(PART, brokers, notify)
+
+
+@serve_app.command()
 def api(
     brokers: Brokers = None,
     host: Annotated[str, typer.Option(help="Address to listen on.")] = "127.0.0.1",
@@ -132,6 +141,9 @@ def api(
             options = ApiOptions(listener, tls, accounts, site, token, own_account())
             await serve(bus, folder, options)
 
+    # Each terminal or followed log holds two sockets.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     _serve("api", brokers, run)
 
 

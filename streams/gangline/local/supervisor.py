@@ -102,7 +102,7 @@ class Supervisor:
         pools = set_up(cluster.settings, options.pools, None, agent_user, patience_s).pools
         home.remember(cluster)
         self.settings = cluster.settings
-        for part in ("monitor", "decider"):
+        for part in ("monitor", "decider", "notifier"):
             self._run(part, [*GANGLINE, "serve", part], cluster.settings)
         self._run("api", [*GANGLINE, "serve", "api", *api_flags], cluster.settings)
         for name, flags in _agents(options, pools, address).items():
