@@ -43,11 +43,11 @@ srun torchrun \\
 source settings.sh
 export START="accelerate launch --num_processes $((SLURM_NNODES * 2)) \\
     --main_process_ip {HEAD}"
-srun $START nlp.py
+srun $START x
 """,
         "O-accelerate.{}",
         [
-            f"ran {rank} {host} 0,1 sourced: launch --num_processes 4 --main_process_ip {FIRST} nlp.py"
+            f"ran {rank} {host} 0,1 sourced: launch --num_processes 4 --main_process_ip {FIRST} x"
             for rank, host in enumerate([FIRST, SECOND])
         ],
     ),
