@@ -9,6 +9,7 @@ import avro.io
 import avro.schema
 import pytest
 from avro.compatibility import ReaderWriterCompatibilityChecker, SchemaCompatibilityType
+from msgspec.structs import replace
 
 from gangline.core.records import Pool
 from gangline.core.state import State
@@ -16,7 +17,15 @@ from gangline.model.faults import FaultEvent
 from gangline.model.journal import JournalInput, JournalRecord
 from gangline.model.nodes import Heartbeat
 from gangline.wire.codec import Decoder, UnknownSchema, Unreadable, encode, format_of
-from gangline.wire.journal import RECORD_BYTES, BrokenJournal, Cursor, encode_step, fold
+from gangline.wire.commands import encode_commands
+from gangline.wire.journal import (
+    RECORD_BYTES,
+    BrokenJournal,
+    Cursor,
+    decode_events,
+    encode_step,
+    fold,
+)
 from gangline.wire.schemas import MESSAGES, schema_files, schema_of
 from tests.support.random_stories import random_workload
 from tests.support.rig import Rig, beat, running
@@ -60,9 +69,12 @@ def test_apache_and_we_read_every_message_of_a_history():
 
     def collect(inputs, events, commands):
         journalled = [JournalInput("", 0, each) for each in inputs]
-        for _, data in encode_step(story.state, cursor, journalled, events, []):
+        received = [encode(each) if n % 2 else None for n, each in enumerate(inputs)]
+        assert encode_commands(commands) == [encode(each) for each in commands]
+        for _, data in encode_step(story.state, cursor, journalled, events, [], received):
             record = Decoder().decode(data, JournalRecord)
             assert (record.inputs, record.events) == (journalled, events)
+            assert (data, decode_events(data)) == (encode(record), replace(record, inputs=[]))
             messages.append(record)
         messages.extend([*inputs, *commands])
 

@@ -42,8 +42,10 @@ class JournalRecord(Value, frozen=True):
     previous: Annotated[bytes, "SHA-256 of the pool's previous record; empty for the first."]
     positions: Annotated[dict[str, int], "For each input topic, the next offset to read."]
     commands: Annotated[bytes, "SHA-256 of the step's encoded commands, joined in order."]
-    inputs: Annotated[list[JournalInput], "What the core was given."]
-    events: Annotated[list[Event], "What it decided."]
+    events: Annotated[list[Event], "What the core decided."]
+    inputs: Annotated[
+        list[JournalInput], "What it was given. Last, so that a reader may stop here."
+    ]
 
 
 class ExportedRecord(Value, frozen=True):
@@ -51,5 +53,5 @@ class ExportedRecord(Value, frozen=True):
 
     record: Annotated[JournalRecord, "The record."]
     digest: Annotated[bytes, "SHA-256 of its bytes as they are in Kafka."]
-    original: Annotated[bytes | None, "Those bytes, if another version of the schema wrote them."]
+    original: Annotated[bytes | None, "Those bytes, unless encoding the record gives the same."]
     final: Annotated[bool, "Whether it is the last in the file."]

@@ -9,7 +9,7 @@ from gangline.model.journal import JournalRecord
 from gangline.processors import snapshots
 from gangline.processors.store import Store
 from gangline.wire.bus import Bus, Record
-from gangline.wire.journal import Cursor, digest, fold
+from gangline.wire.journal import Cursor, decode_events, digest, fold
 from gangline.wire.topics import Topic
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,9 @@ class Follower:
 
     async def take(self, record: Record) -> None:
         """Nothing changes until the record that completes a step."""
-        decoded = await self._bus.decode_own(record, JournalRecord)
+        decoded = decode_events(record.value or b"") or await self._bus.decode_own(
+            record, JournalRecord
+        )
         self._step.append((decoded, record))
         if decoded.last:
             for part, raw in self._step:

@@ -26,6 +26,7 @@ KINDS: dict[Topic, tuple[Any, ...]] = {
 
 class Batch(NamedTuple):
     inputs: list[JournalInput]
+    received: list[bytes | None]  # for each input
     dead_letters: list[bytes]
     positions: dict[str, int]
 
@@ -69,7 +70,7 @@ class Inbox:
             topic.value: await self._consumer.position(partition)
             for partition, topic in self._topics.items()
         }
-        batch = Batch([], [], positions)
+        batch = Batch([], [], [], positions)
         for record in heapq.merge(*fetched.values(), key=attrgetter("timestamp")):
             topic = self._by_name[record.topic]
             try:
@@ -78,4 +79,5 @@ class Inbox:
                 batch.dead_letters.append(dead_letter(record, reason))
                 message = Garbage(str(reason))
             batch.inputs.append(JournalInput(topic.value, record.offset, message))
+            batch.received.append(None if isinstance(message, Garbage) else record.value)
         return batch

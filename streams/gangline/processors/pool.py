@@ -18,6 +18,7 @@ from gangline.processors.inbox import Batch, Inbox
 from gangline.processors.store import Store
 from gangline.wire.bus import Bus, Producer, send_all
 from gangline.wire.codec import encode
+from gangline.wire.commands import encode_commands
 from gangline.wire.journal import encode_step
 from gangline.wire.readiness import announce_ready
 from gangline.wire.topics import Topic
@@ -48,6 +49,7 @@ async def decide_for(bus: Bus, pool: int, folder: Path, *, skip_expired: bool = 
             inbox = Inbox(bus, consumer, pool)
             backlog = await inbox.open(follower.cursor.positions, skip_expired=skip_expired)
             backlog.inputs.insert(0, JournalInput("", 0, Takeover(socket.gethostname())))
+            backlog.received.insert(0, None)
             await _Decider(bus, producer, follower).run(inbox, backlog)
     finally:
         store.close()
@@ -81,9 +83,9 @@ class _Decider:
         bus, producer, state = self._bus, self._producer, self._state
         await producer.begin_transaction()
         commands = issue_commands(state, events, await self._publish_gangs(events))
-        encoded = [encode(command) for command in commands]
+        encoded = encode_commands(commands)
         self._cursor.positions = batch.positions
-        records = encode_step(state, self._cursor, batch.inputs, events, encoded)
+        records = encode_step(state, self._cursor, batch.inputs, events, encoded, batch.received)
 
         outgoing: dict[Any, list[tuple[bytes | None, bytes]]] = defaultdict(list)
         targets = [bus.partition(Topic.COMMANDS, n) for n in range(bus.layout.node_partitions)]

@@ -49,6 +49,18 @@ class Format:
         record = self._tag_branches(record) if self._tag_branches else record
         return msgspec.convert(record, self.kind, builtin_types=(bytes,))
 
+    def read(self, stream: io.BytesIO, writer: Schema, reader: Schema = None, **rest: Any) -> Any:
+        """`rest` gives the fields that the schemas leave out."""
+        try:
+            record: Any = fastavro.schemaless_reader(
+                stream, writer, reader, return_record_name=True, return_record_name_override=True
+            )
+            record.update(rest)
+            return self.from_avro(record)
+        except Exception as error:  # fastavro raises many kinds for malformed data
+            cause = str(error)[:500] or type(error).__name__
+            raise Unreadable(f"not a valid {self.kind.__name__}: {cause}") from error
+
 
 @cache
 def format_of(kind: type[msgspec.Struct]) -> Format:
@@ -91,18 +103,7 @@ class Decoder:
             raise Unreadable(f"a {form.kind.__name__} does not belong on this topic")
         stream = io.BytesIO(data)
         stream.seek(HEADER_BYTES)
-        try:
-            record = fastavro.schemaless_reader(
-                stream,
-                writer or form.schema,
-                writer and form.schema,
-                return_record_name=True,
-                return_record_name_override=True,
-            )
-            message: M = form.from_avro(record)
-        except Exception as error:  # likewise for malformed data
-            cause = str(error)[:500] or type(error).__name__
-            raise Unreadable(f"not a valid {form.kind.__name__}: {cause}") from error
+        message: M = form.read(stream, writer or form.schema, writer and form.schema)
         if stream.tell() < len(data):
             raise Unreadable(f"{len(data) - stream.tell()} bytes follow the {form.kind.__name__}")
         return message

@@ -13,7 +13,7 @@ from fastavro.write import Writer
 
 from gangline.model.base import Refused
 from gangline.model.journal import ExportedRecord, JournalRecord
-from gangline.wire.codec import MARKER, Decoder, Unreadable, fingerprint_of, format_of
+from gangline.wire.codec import MARKER, Decoder, Unreadable, encode, fingerprint_of, format_of
 from gangline.wire.journal import digest
 from gangline.wire.schemas import schema_of
 
@@ -49,7 +49,8 @@ class JournalFile:
     def _write_last(self, *, final: bool) -> None:
         if self._last:
             record, data = self._last
-            original = None if data.startswith(format_of(JournalRecord).header) else data
+            # An input stands as it was sent, and Avro has several spellings of one array.
+            original = None if data == encode(record) else data
             self._writer.write(
                 self._form.to_avro(ExportedRecord(record, digest(data), original, final))
             )

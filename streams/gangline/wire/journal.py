@@ -1,7 +1,11 @@
 """Steps to journal records and back, with the hash chain that links them."""
 
+import contextlib
 import hashlib
+import io
 from collections.abc import Iterable, Iterator
+from itertools import zip_longest
+from typing import get_args
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,12 +15,15 @@ from gangline.core.evolve import begin_step, evolve
 from gangline.core.state import State
 from gangline.model.base import Refused
 from gangline.model.events import Event
-from gangline.model.journal import JournalInput, JournalRecord
-from gangline.wire.codec import encode
+from gangline.model.journal import Input, JournalInput, JournalRecord
+from gangline.wire.codec import HEADER_BYTES, Unreadable, encode, format_of
+from gangline.wire.pieces import Piece, array, long
 
 # A step is split above this size. One event is never split, so the topic allows more.
 RECORD_BYTES = 900_000
 RECORD_ITEMS = 2000
+_BEFORE_INPUTS, _ORIGIN = Piece(JournalRecord, end="inputs"), Piece(JournalInput, end="message")
+_BRANCHES = {kind: place for place, kind in enumerate(get_args(Input))}
 
 
 class BrokenJournal(Refused):
@@ -41,13 +48,18 @@ def encode_step(
     inputs: list[JournalInput],
     events: list[Event],
     commands: Iterable[bytes],
+    received: Iterable[bytes | None] = (),
 ) -> list[tuple[JournalRecord, bytes]]:
-    """The records of the step that `state` has just taken. Moves the cursor's digest past them."""
+    """The records of the step that `state` has just taken. Moves the cursor's digest past them.
+
+    `received` has the inputs as they were read, in their order, as far as they were.
+    """
     pool = state.pool
     whole = JournalRecord(
         pool.number, pool.step, True, pool.time, __version__, b"", {}, digest(*commands), [], []
     )
-    total = len(inputs) + len(events)
+    total, header = len(inputs) + len(events), format_of(JournalRecord).header
+    given = [_input_bytes(*each) for each in zip_longest(inputs, received)]
 
     def pieces(first: int, end: int) -> Iterator[tuple[JournalRecord, bytes]]:
         if end - first <= RECORD_ITEMS:
@@ -59,7 +71,8 @@ def encode_step(
                 inputs=inputs[first:end],
                 events=events[max(first - len(inputs), 0) : max(end - len(inputs), 0)],
             )
-            if len(data := encode(record)) <= RECORD_BYTES or end - first == 1:
+            data = header + _BEFORE_INPUTS.of(record) + array(given[first:end])
+            if len(data) <= RECORD_BYTES or end - first == 1:
                 cursor.digest = digest(data)
                 yield record, data
                 return
@@ -67,6 +80,24 @@ def encode_step(
         yield from pieces((first + end) // 2, end)
 
     return list(pieces(0, total))
+
+
+def _input_bytes(given: JournalInput, data: bytes | None) -> bytes:
+    kind = type(given.message)
+    if not (data and data.startswith(format_of(kind).header)):
+        data = encode(given.message)
+    return _ORIGIN.of(given) + long(_BRANCHES[kind]) + data[HEADER_BYTES:]
+
+
+def decode_events(data: bytes) -> JournalRecord | None:
+    """The record without its inputs, which folding does not need. None unless plainly ours."""
+    form = format_of(JournalRecord)
+    with contextlib.suppress(Unreadable):
+        if data.startswith(form.header):
+            (stream := io.BytesIO(data)).seek(HEADER_BYTES)
+            record: JournalRecord = form.read(stream, _BEFORE_INPUTS.schema, inputs=[])
+            return record
+    return None
 
 
 def fold(state: State, cursor: Cursor, record: JournalRecord, data: bytes, offset: int) -> None:

@@ -1,0 +1,49 @@
+"""A record's fields in Avro lie end to end, so bytes that are at hand need not be written twice."""
+
+import io
+from typing import Any
+
+import fastavro
+import msgspec
+
+from gangline.wire.schemas import schema_of
+from gangline.wire.unions import walker
+
+_SMALL = [bytes([2 * number]) for number in range(64)]
+
+
+class Piece:
+    """Consecutive fields of one type: from `first`, or its beginning, up to `end`, or its end."""
+
+    def __init__(self, kind: type[msgspec.Struct], first: str = "", end: str = "") -> None:
+        names = kind.__struct_fields__
+        self._names = names[names.index(first) if first else 0 : names.index(end) if end else None]
+        # Named types are spelt out where first used, which may be in a field that is left out.
+        named: dict[str, Any] = {}
+        whole: Any = fastavro.parse_schema(schema_of(kind), named)
+        fields = [each for each in whole["fields"] if each["name"] in self._names]
+        self.schema = whole | {"fields": fields}
+        self._walks = [
+            (each.name, walk)
+            for each in msgspec.structs.fields(kind)
+            if each.name in self._names and (walk := walker(each.type, writing=True))
+        ]
+
+    def of(self, value: msgspec.Struct) -> bytes:
+        fields = {name: getattr(value, name) for name in self._names}
+        record, out = msgspec.to_builtins(fields, builtin_types=(bytes,)), io.BytesIO()
+        for name, walk in self._walks:
+            record[name] = walk(record[name])
+        fastavro.schemaless_writer(out, self.schema, record)
+        return out.getvalue()
+
+
+def long(number: int) -> bytes:
+    if 0 <= number < len(_SMALL):
+        return _SMALL[number]
+    fastavro.schemaless_writer(out := io.BytesIO(), "long", number)
+    return out.getvalue()
+
+
+def array(items: list[bytes]) -> bytes:
+    return b"".join([long(len(items)), *items, long(0)]) if items else long(0)
