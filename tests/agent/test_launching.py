@@ -9,11 +9,14 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from gangline.agent.devices.driver import Chip as DeviceChip
 from gangline.agent.environment import planned_variables
+from gangline.agent.launching.order import Engine
 from gangline.local.parts import is_alive
 from gangline.model.base import Refused
 from gangline.model.commands import Launch, Stop
 from gangline.model.jobs import Hang
+from gangline.model.programs import Container
 from gangline.model.rendezvous import Ascend, Chip, Member, Rendezvous, RoleSize
 from tests.agent.host import LAUNCH
 
@@ -46,6 +49,26 @@ def test_mindclusters_variables_replace_the_jobs_own(host):
 
 def test_a_start_that_makes_no_sense_fails_the_replica_and_not_the_agent(host):
     assert host.run("true", framework="pytorch", launches=[Launch(LAUNCH, 9, [])]).exit_code == 127
+
+
+def test_docker_gets_the_devices_and_a_container_is_removed_once_its_daemon_is_back(host):
+    calls, down, docker = (host.folder / name for name in ("calls", "down", "docker"))
+    docker.write_text(f'#!/bin/sh\n[ $1 = run ] || [ ! -e {down} ] && echo "$@" >> {calls}\n')
+    docker.chmod(0o755)
+    down.touch()
+    host.options.engine = Engine([str(docker)])
+    for index in (2, 5):
+        host.inventory.chips[index] = DeviceChip(handle=f"GPU-{index}", file=f"/dev/nvidia{index}")
+    (host.folder / "KEY").write_text("sesame")
+    host.run(command=["--word"], secrets=["KEY"], container=Container("ubuntu:24.04"))
+    (run,) = calls.read_text().splitlines()
+    assert {'--gpus="device=GPU-2,GPU-5"', "--ulimit=memlock=-1:-1"} < set(run.split())
+    assert run.endswith(" -- ubuntu:24.04 --word") and "sesame" not in run
+    down.unlink()
+    host.order(forget=[LAUNCH])
+    host.node.prune_logs()
+    host.node.prune_logs()
+    assert calls.read_text().count(f"rm --force --volumes {host.traces.container}") == 1
 
 
 def test_references_are_expanded_but_no_secret_becomes_an_argument(host):

@@ -20,7 +20,7 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from gangline.agent.launching import accounts, processes, spawn, traces
+from gangline.agent.launching import accounts, docker, processes, spawn, traces
 from gangline.agent.launching.door import Door
 from gangline.agent.launching.folders import Channels
 from gangline.agent.launching.hangs import HangWatch
@@ -177,7 +177,8 @@ class Keeper:
     def _kill(self) -> None:
         processes.send(signal.SIGKILL, self._processes.own())
         if self._order.traces.container and time.monotonic() > self._kill_at + 1:
-            traces.sweep(self._order.traces, self._order.agent_env)  # we may lack the right
+            # We may lack the right to signal its processes.
+            docker.remove(self._order.traces, self._order.agent_env)
 
     def _reap(self) -> bool:
         """Say whether any child is left. Orphans become ours, so that covers every descendant."""
@@ -213,7 +214,7 @@ def main() -> None:
     except Refused as refusal:
         print(f"gangline: {refusal}", flush=True)
         ending = Exit(COULD_NOT_START, str(refusal), ended_at=now_ms())
-    traces.sweep(order.traces, order.agent_env)
+    traces.sweep(Path(), order.traces, order.agent_env)
     _record(EXIT, ending)
 
 

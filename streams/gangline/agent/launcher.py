@@ -3,6 +3,7 @@
 import os
 import shutil
 from pathlib import Path
+from stat import S_IWGRP, S_IWOTH, S_IXOTH
 
 import msgspec
 from msgspec import Struct, field
@@ -14,6 +15,7 @@ from gangline.agent.launching import folders
 from gangline.agent.launching.cgroups import Limits
 from gangline.agent.launching.order import (
     TRACES,
+    UNSWEPT,
     Engine,
     HangRule,
     Hardware,
@@ -71,6 +73,7 @@ class Launcher:
         traces.cgroups = sorted({*map(str, limits.folders.values())}) if limits else []
         defaults, fixed = replica_variables(self._node, start, launch, members, home)
         (folder / TRACES).write_bytes(msgspec.json.encode(traces))
+        (folder / UNSWEPT).touch()
         folders.make(home)
         confined = "devices" in limits.impose() if limits else True
         fixed |= self._visibility(held, hardware, confined, bool(traces.container))
@@ -101,9 +104,8 @@ class Launcher:
         if not homes.exists():
             homes.mkdir(parents=True, exist_ok=True)
             homes.chmod(0o711)
-        found = homes.lstat()
-        if found.st_uid or found.st_mode & 0o023 != 0o001:
-            raise OSError(f"--scratch {homes} must be root's, and others may only enter it")
+        if problem := scratch_problem(homes):
+            raise OSError(f"--scratch: {problem}")
         return homes
 
     def _output(self, held: Held) -> str:
@@ -167,6 +169,13 @@ class Launcher:
                 )
                 env[ascend] = from_zero
         return env
+
+
+def scratch_problem(folder: Path) -> str:
+    found = folder.lstat()
+    if found.st_uid or found.st_mode & (S_IWGRP | S_IWOTH | S_IXOTH) != S_IXOTH:
+        return f"{folder} must be a folder of root's that others may enter and not write"
+    return ""
 
 
 def _ascend_files(chips: list[Chip]) -> list[str]:

@@ -172,14 +172,16 @@ class Node:
                     await self.changed.wait()
 
     def prune_logs(self) -> None:
-        """It blocks, since a replica may have left any amount in its folder."""
+        """Clear up after forgotten launches. It blocks."""
         for folder in self.launches.iterdir():
             if folder.name not in self.ledger.held:
                 with contextlib.suppress(OSError):
+                    if (replica := Replica(folder)).is_unswept:
+                        replica.kill()
                     keep_ms = load(folder / _KEEP_FILE, int)
                     age_ms = 1000 * (time.time() - folder.stat().st_mtime)
                     if age_ms > (KEEP_MS if keep_ms is None else keep_ms):
-                        Replica(folder).discard()
+                        replica.discard()
 
     def _load(self) -> None:
         if (saved := _read(self._folder)) is None:
@@ -202,13 +204,14 @@ class Node:
                 self.ledger.held[folder.name] = held
                 log.info("adopted %s", folder.name)
                 self._watch(held, replica)
-            elif held and not held.status.ended and replica.was_started:
+                continue
+            if replica.is_unswept:
+                replica.kill()  # an engine keeps its containers even across a reboot
+            if held and not held.status.ended and replica.was_started:
                 if ending := replica.finish():
                     held.ended(*msgspec.structs.astuple(ending))
                 else:
                     held.gone("was killed together with its agent")
-            elif replica.was_started and not replica.left_word:
-                replica.kill()  # an engine keeps its containers even across a reboot
         for launch, held in self.ledger.held.items():
             if (
                 not held.status.ended
@@ -245,10 +248,10 @@ class Node:
 
         def on_exit() -> None:
             loop.remove_reader(control)
-            if replica.left_word:
-                report()
-            else:
+            if replica.is_unswept:
                 loop.run_in_executor(None, replica.kill).add_done_callback(lambda _: report())
+            else:
+                report()
 
         def report() -> None:
             del self._running[held.launch.id]

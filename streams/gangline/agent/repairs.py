@@ -158,6 +158,8 @@ class Repairer:
         if not await self._command_ends():
             return "timed out, and cannot be killed"
         ending = self._command.finish()
+        if self._command.is_unswept:
+            self._command.kill()
         if ending and ending.aborted:
             return f"timed out after {self._options.timeout_s:g}s"
         if repair.reboot and (ending is None or ending.code in (KILLED, _TERMINATED)):

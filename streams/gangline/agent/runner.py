@@ -95,10 +95,12 @@ class Replica:
     def discard(self) -> None:
         """Remove its folders."""
         if home := traces_of(self.folder).home:
-            shutil.rmtree(home, ignore_errors=True)
+            # Its user may have nested folders deeper than `rmtree` can recurse.
+            subprocess.run(["rm", "-rf", "--", home], stderr=subprocess.DEVNULL)
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def start(self, order: Order) -> None:
+        (self.folder / files.UNSWEPT).touch()
         os.mkfifo(self.folder / files.CONTROL, 0o600)
         held = os.open(self.folder / files.CONTROL, os.O_RDWR)
         try:
@@ -174,28 +176,25 @@ class Replica:
         self._detach()
         if self._child:
             self._child.wait()
-        if (ending := load(self.folder / files.EXIT, Exit)) is None:
-            self.kill()
-        return ending
+        return load(self.folder / files.EXIT, Exit)
 
     @property
-    def left_word(self) -> bool:
-        """Whether its keeper cleared up after it. If not, `finish` has to, which takes time."""
-        return (self.folder / files.EXIT).exists()
+    def is_unswept(self) -> bool:
+        """Whether something of it may be left once its keeper is gone, for `kill` to end."""
+        return (self.folder / files.UNSWEPT).exists()
 
     def kill(self) -> None:
         """All of it, keeper included: nothing may go on using devices that are reported free."""
-        if not (swept := self.folder / "swept").exists():
-            self._kill_session()
-            sweep(traces_of(self.folder), dict(os.environ))
-            with contextlib.suppress(OSError):
-                swept.touch()
+        self._kill_session()
+        sweep(self.folder, traces_of(self.folder), dict(os.environ))
 
     def _kill_session(self) -> None:
         try:
             keeper_was = json.loads((self.folder / files.PROCESS).read_text())
         except (OSError, ValueError):
             return
+        if keeper_was["since"] < psutil.boot_time() or (self.folder / files.EXIT).exists():
+            return  # nothing of it is left, and its number may be another session's
         session = keeper_was["session"]
         with contextlib.suppress(psutil.Error):
             if psutil.Process(session).create_time() != keeper_was["since"]:

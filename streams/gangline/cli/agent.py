@@ -136,7 +136,7 @@ def agent(
     from gangline.agent.devices.inventory import Inventory, discover, emulate
     from gangline.agent.health.checks import CheckOptions, parse_check
     from gangline.agent.inspection import inspect_host
-    from gangline.agent.launcher import LaunchOptions
+    from gangline.agent.launcher import LaunchOptions, scratch_problem
     from gangline.agent.launching.order import Engine
     from gangline.agent.repairs import RepairOptions
     from gangline.formats import fields as f
@@ -191,6 +191,8 @@ def agent(
     )
     if launching.engine.command and not shutil.which(launching.engine.command[0]):
         flags.complain("container-engine", f"there is no program {launching.engine.command[0]}")
+    if scratch.exists() and (problem := scratch_problem(scratch)):
+        flags.complain("scratch", problem)
     checks = CheckOptions(
         flags.take("check", f.each(parse_check), []),
         # The home does not exist before the first start.

@@ -101,14 +101,16 @@ def ran_out_of_memory(folders: list[str]) -> bool:
     return any(line.startswith("oom_kill ") and line != "oom_kill 0" for line in lines)
 
 
-def remove(folders: list[str]) -> None:
-    """With whatever still runs in them."""
+def remove(folders: list[str]) -> bool:
+    """With whatever still runs in them. Say whether they are gone."""
     deadline = time.monotonic() + 2
     for folder in map(Path, folders):
         while folder.exists() and time.monotonic() < deadline:
             try:
-                for pid in (folder / _MEMBERS).read_text().split():
+                # 0 stands for a process that we cannot see.
+                for pid in set((folder / _MEMBERS).read_text().split()) - {"0"}:
                     os.kill(int(pid), signal.SIGKILL)
                 folder.rmdir()
             except OSError:
                 time.sleep(0.02)
+    return not any(map(os.path.exists, folders))

@@ -111,16 +111,19 @@ def _variables(env: dict[str, str], order: Order) -> list[str]:
 def inspect(traces: Traces, field: str, env: dict[str, str]) -> str:
     """A field of the container's state, or nothing if there is no such container."""
     words = ["container", "inspect", f"--format={{{{.State.{field}}}}}", traces.container]
-    return _ask(traces, words, env)
+    return _ask(traces, words, env) or ""
 
 
-def remove(traces: Traces, env: dict[str, str]) -> None:
+def remove(traces: Traces, env: dict[str, str]) -> bool:
+    """Say whether the engine agrees that it is gone."""
     _ask(traces, ["kill", traces.container], env)  # podman's `rm` would wait before it killed
-    _ask(traces, ["rm", "--force", "--volumes", traces.container], env)
+    removed = _ask(traces, ["rm", "--force", "--volumes", traces.container], env) is not None
     mounts.unpin(traces.container)
+    listing = ["ps", "--all", "--quiet", f"--filter=name={traces.container}"]
+    return removed or _ask(traces, listing, env) == ""
 
 
-def _ask(traces: Traces, words: list[str], env: dict[str, str]) -> str:
+def _ask(traces: Traces, words: list[str], env: dict[str, str]) -> str | None:
     try:
         return subprocess.run(
             [*traces.engine.command, *words],
@@ -130,6 +133,7 @@ def _ask(traces: Traces, words: list[str], env: dict[str, str]) -> str:
             capture_output=True,
             text=True,
             timeout=ENGINE_TIMEOUT_S,
+            check=True,
         ).stdout.strip()
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
+    except (OSError, subprocess.SubprocessError):
+        return None

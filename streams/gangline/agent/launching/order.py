@@ -10,6 +10,7 @@ from gangline.model.programs import Program
 # In the keeper's folder, which only the agent can enter.
 CONTROL, DOOR, OUTPUT = Path("control"), Path("door"), Path("output.log")
 TRACES, PROCESS, EXIT = Path("traces.json"), Path("process.json"), Path("exit.json")
+UNSWEPT = Path("unswept")  # there until its processes, container and cgroups are gone
 # In the replica's own folder. It can only read what is in `INFO`.
 PROGRESS, INFO = Path("progress"), Path("info")
 STOP_REASON, GANG_FILE = "stop-reason", "gang.json"

@@ -100,8 +100,9 @@ def _run(order: Order, account: Account, entry: Entry | None) -> NoReturn:
     if traces.container:
         with account.rights():
             binds = mounts.gather(order, account)
-            mounts.check_reach(binds, program.workdir)
         if not account.is_ours:
+            with account.rights():
+                mounts.check_reach(binds, program.workdir)
             binds = mounts.pin(binds, account, traces.container)
         os.chdir(keepers_folder)  # for `docker.OOM_MARK`
         _exec(docker.run_command(order, account, command, env, binds), order.agent_env)

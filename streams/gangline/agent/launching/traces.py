@@ -1,7 +1,9 @@
 """Clear away what a launch has outside its keeper's folder."""
 
+from pathlib import Path
+
 from gangline.agent.launching import cgroups, docker
-from gangline.agent.launching.order import Traces
+from gangline.agent.launching.order import UNSWEPT, Traces
 
 
 def ran_out_of_memory(traces: Traces, env: dict[str, str]) -> bool:
@@ -10,8 +12,8 @@ def ran_out_of_memory(traces: Traces, env: dict[str, str]) -> bool:
     return cgroups.ran_out_of_memory(traces.cgroups)
 
 
-def sweep(traces: Traces, env: dict[str, str]) -> None:
-    """It may be repeated, and it blocks."""
-    if traces.container:
-        docker.remove(traces, env)
-    cgroups.remove(traces.cgroups)
+def sweep(folder: Path, traces: Traces, env: dict[str, str]) -> None:
+    """It blocks. If an engine is down or a process will not die, the folder stays marked."""
+    container_gone = not traces.container or docker.remove(traces, env)
+    if cgroups.remove(traces.cgroups) and container_gone:
+        (folder / UNSWEPT).unlink(missing_ok=True)
