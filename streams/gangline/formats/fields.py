@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from gangline.model.base import Refused
@@ -112,14 +113,14 @@ class Fields:
             problems.append(Problem(prefix.rstrip("."), "must be a mapping of keys to values"))
             return
         for key, value in document.items():
-            if (plain := _plain(key)) in self._given:
+            if (plain := _plain(key[:200])) in self._given:
                 self.complain(key, f"is given twice, also as {self._given[plain][0]}")
             self._given[plain] = (key, value)
 
     def take(self, key: str, parse: Callable[[object], T], default: D) -> T | D:
         self._known.append(key)
-        _, value = self._given.pop(_plain(key), (key, None))
-        if value is None:
+        given = self._given.pop(_plain(key), None) if self._given else None
+        if given is None or (value := given[1]) is None:
             return default
         try:
             return parse(value)
@@ -159,5 +160,6 @@ def refuse_any(problems: Iterable[str]) -> None:
         raise Refused(*found[:MOST_PROBLEMS], *more)
 
 
+@lru_cache(maxsize=1024)
 def _plain(key: str) -> str:
     return re.sub(r"[-_\s]", "", key).lower()

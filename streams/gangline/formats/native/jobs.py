@@ -44,7 +44,7 @@ def take_job(fields: f.Fields, program: Program) -> JobSpec:
         fields.take("priority", parse_whole, _DEFAULT.priority),
         framework,
         fields.take("min_replicas", parse_whole, None),
-        fields.take("restart", f.choice({each.value: each for each in Restart}), _DEFAULT.restart),
+        fields.take("restart", _restart, _DEFAULT.restart),
         fields.take("preemptible", f.flag, _DEFAULT.preemptible),
         fields.take("time_limit", parse_duration, None),
         fields.take("retries", parse_whole, _DEFAULT.retries),
@@ -102,6 +102,7 @@ def _take_role(fields: f.Fields, base: Role, name: str, program: Program) -> Rol
     )
 
 
+_restart = f.choice({each.value: each for each in Restart})
 _on_warning = f.choice({each.value.lower(): each for each in OnWarning})
 _on_time_limit = f.choice({each.value: each for each in OnTimeLimit})
 
