@@ -170,6 +170,18 @@ def test_a_checkpoint_outlasts_a_wrapper_that_leaves_on_the_warning(host):
     assert (status.exit_code, status.ended_at, host.output) == (0, 0, "up\nsaved\n")
 
 
+@pytest.mark.parametrize(("grace_ms", "told"), [(30_000, True), (90_000, False)])
+def test_torchrun_is_not_told_of_a_stop_that_it_would_cut_short(host, grace_ms, told):
+    async def act():
+        worker = "trap 'sleep 0.2; exit' TERM; echo up; while :; do sleep 0.02; done"
+        await host.launch(f"trap 'echo told' TERM; TORCHELASTIC_RUN_ID=1 sh -c \"{worker}\"; true")
+        host.order(stop=[Stop(LAUNCH, grace_ms)])
+        await host.ended()
+
+    host.with_agent(act)
+    assert ("told" in host.output) == told
+
+
 def test_a_replica_is_entered_after_an_agent_restart_and_takes_its_guests_with_it(host):
     async def visit():
         assert await host.enter("echo $OWN $PWD; exit 5") == (5, f"x {host.folder}\n")

@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from gangline.agent import rendezvous
 from gangline.agent.launching.order import GANG_FILE, INFO, PROGRESS, STOP_REASON
 from gangline.agent.launching.variables import merge
@@ -18,12 +16,17 @@ MOST_NODES_LENGTH = 32_000
 # A plan leaves out a list of addresses that it would repeat to more than this.
 _MOST_REPEATED = 1_000_000
 
+# The variables that the job's own may replace, and those that they may not.
+Layers = tuple[dict[str, str], dict[str, str]]
+
 
 class Gang:
     """One attempt's members, looked through once for all its replicas."""
 
-    def __init__(self, start: Start, members: list[Member]) -> None:
-        self._members = members
+    def __init__(self, starts: list[Start], members: list[Member]) -> None:
+        """`starts` have the launches that will be asked about."""
+        self._members, start = members, starts[0]
+        self._frameworks = dict(rendezvous.all_variables(starts, members))
         self._addresses = {member.node: member.address for member in members}
         self._nodes = ",".join(self._addresses.values())
         self._ranks, first = {start.role: range(start.replicas)}, 0
@@ -31,10 +34,8 @@ class Gang:
             self._ranks[role.name] = range(first, first := first + role.replicas)
         self._hosts: dict[str, str] = {}
 
-    def layers(
-        self, node: str, start: Start, launch: Launch, framework: dict[str, str]
-    ) -> tuple[dict[str, str], dict[str, str]]:
-        """The variables that the job's own may replace, and those that they may not."""
+    def layers(self, node: str, start: Start, launch: Launch) -> Layers:
+        framework = self._frameworks[launch.rank]
         role_rank = launch.rank - self._ranks[start.role].start
         ours = {
             "JOB": start.name,
@@ -74,12 +75,9 @@ class Gang:
         return self._hosts[role]
 
 
-def replica_variables(
-    node: str, start: Start, launch: Launch, members: list[Member], home: Path
-) -> tuple[dict[str, str], dict[str, str]]:
-    """As `Gang.layers`, with the paths in the replica's own folder."""
-    framework = rendezvous.variables(replace(start, launches=[launch]), launch.rank, members)
-    defaults, fixed = Gang(start, members).layers(node, start, launch, framework)
+def replica_variables(node: str, start: Start, launch: Launch, gang: Gang, home: Path) -> Layers:
+    """With the paths in the replica's own folder."""
+    defaults, fixed = gang.layers(node, start, launch)
     if (ascend := start.rendezvous and start.rendezvous.ascend) and ascend.rank_table:
         folder = (start.program.container and ascend.rank_table_folder) or home / INFO
         defaults["RANK_TABLE_FILE"] = str(Path(folder, rendezvous.RANK_TABLE))
@@ -94,12 +92,10 @@ def planned_variables(
     starts: list[tuple[str, Start]], members: list[Member]
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """Each rank's variables, but for what only its node knows. `starts` are by node name."""
-    gang = Gang(starts[0][1], members)
-    frameworks = rendezvous.all_variables((start for _, start in starts), members)
+    gang = Gang([start for _, start in starts], members)
     for node, start in starts:
         for launch in start.launches:
-            rank, framework = next(frameworks)
-            defaults, fixed = gang.layers(node, start, launch, framework)
+            defaults, fixed = gang.layers(node, start, launch)
             env = merge(start.program, defaults, fixed, {})[1]
             lists = {
                 name for name in fixed if name.startswith(("GANGLINE_NODES", "GANGLINE_HOSTS"))
@@ -107,4 +103,4 @@ def planned_variables(
             large = {
                 fixed[name] for name in lists if len(fixed[name]) * start.replicas > _MOST_REPEATED
             }
-            yield rank, {name: value for name, value in env.items() if value not in large}
+            yield launch.rank, {name: value for name, value in env.items() if value not in large}

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 from gangline.agent.devices.driver import Chip
 from gangline.agent.devices.inventory import Inventory
-from gangline.agent.environment import replica_variables
+from gangline.agent.environment import Gang, replica_variables
 from gangline.agent.launching import folders
 from gangline.agent.launching.cgroups import Limits
 from gangline.agent.launching.order import (
@@ -26,7 +26,6 @@ from gangline.agent.launching.order import (
 from gangline.agent.ledger import Held
 from gangline.model.base import Refused
 from gangline.model.programs import Container, output_path
-from gangline.model.rendezvous import Member
 
 _DAVINCI = "/dev/davinci"
 _ASCEND_DEVICES = ("/dev/davinci_manager", "/dev/devmm_svm", "/dev/hisi_hdc")
@@ -55,14 +54,14 @@ class Launcher:
         self._node, self._options, self._inventory = node, options, inventory
         self._heartbeat_ms = heartbeat_ms
 
-    def prepare(self, held: Held, members: list[Member], folder: Path) -> Order:
+    def prepare(self, held: Held, gang: Gang, folder: Path) -> Order:
         """Makes the replica's own folder and its cgroups, after noting them in `folder`."""
         start, launch, options = held.start, held.launch, self._options
         # Several agents, and several clusters, may share a host.
         name = f"gangline-{launch.id}-{os.urandom(4).hex()}"
         user = options.account_name(start.user)
         home = self._homes(user, folder) / name
-        traces = Traces(user, str(home), self._output(held))
+        traces = Traces(user, str(home), self._output(held), keep_ms=start.program.keep_ms)
         hardware = self._hardware(held)
         if start.program.container:
             traces.engine = self._engine(start.program.container, user)
@@ -71,7 +70,7 @@ class Launcher:
         others = [chip.file for chip in self._inventory.chips if chip.file not in own | {""}]
         limits = None if traces.container else Limits(name, hardware, others)
         traces.cgroups = sorted({*map(str, limits.folders.values())}) if limits else []
-        defaults, fixed = replica_variables(self._node, start, launch, members, home)
+        defaults, fixed = replica_variables(self._node, start, launch, gang, home)
         (folder / TRACES).write_bytes(msgspec.json.encode(traces))
         (folder / UNSWEPT).touch()
         folders.make(home)

@@ -3,13 +3,15 @@
 import asyncio
 import contextlib
 import logging
-import time
 from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import astuple, replace
 
 from gangline.agent.devices.inventory import Inventory, emulate
+from gangline.agent.environment import Gang
 from gangline.agent.gang_files import GangFiles
 from gangline.agent.host import boot_id
 from gangline.agent.keeper import now_ms
@@ -26,9 +28,7 @@ from gangline.model.rendezvous import Member
 log = logging.getLogger(__name__)
 
 KILL_PATIENCE_S = 3
-KEEP_MS = 7 * 86_400_000
 _LEDGER_FILE, _LAUNCH_FILE, _STATUS_FILE = "ledger.json", "launch.json", "status.json"
-_KEEP_FILE = "keep.json"
 
 
 class _Saved(msgspec.Struct):
@@ -87,22 +87,32 @@ class Node:
 
     def reconcile(self) -> None:
         self.enforce_stops()
+        ready: dict[tuple[str, int], list[Held]] = {}
+        for held in self.unstarted():
+            if self._members(held.start) and all(allows(held) for allows in self.gates):
+                ready.setdefault((held.start.job, held.start.attempt), []).append(held)
         with GangFiles() as files:
-            for held in self.unstarted():
-                members = self._members(held.start)
-                if members and all(allows(held) for allows in self.gates):
-                    self._start(held, members, files)
-            for launch, replica in self._running.items():
-                held = self.ledger.held[launch]
-                if held.peers and (members := self._members(held.peers)):
-                    try:
-                        files.put(Path(traces_of(replica.folder).home), held.peers, members)
-                    except Exception as error:
-                        log.warning("cannot tell %s of its new peers: %s", launch, error)
-                    held.peers = None
+            for group in ready.values():
+                members = self._members(group[0].start)
+                starts = [replace(held.start, launches=[held.launch]) for held in group]
+                gang = cache(partial(Gang, starts, members))  # made where a failure is handled
+                for held in group:
+                    self._start(held, gang, files)
+            self._tell_of_peers(files)
 
-    def _members(self, start: Start) -> list[Member] | None:
-        return start.members or self.gangs.get(start.gang_offset or 0)
+    def _tell_of_peers(self, files: GangFiles) -> None:
+        for launch, replica in self._running.items():
+            held = self.ledger.held[launch]
+            if held.peers and (members := self._members(held.peers)):
+                try:
+                    files.put(Path(traces_of(replica.folder).home), held.peers, members)
+                except Exception as error:
+                    log.warning("cannot tell %s of its new peers: %s", launch, error)
+                held.peers = None
+
+    def _members(self, start: Start) -> list[Member]:
+        """None yet, for a large gang that has still to be fetched."""
+        return start.members or self.gangs.get(start.gang_offset or 0, [])
 
     def wanted_gangs(self) -> set[int]:
         """The offsets on `gangs` that some replica waits for."""
@@ -176,12 +186,7 @@ class Node:
         for folder in self.launches.iterdir():
             if folder.name not in self.ledger.held:
                 with contextlib.suppress(OSError):
-                    if (replica := Replica(folder)).is_unswept:
-                        replica.kill()
-                    keep_ms = load(folder / _KEEP_FILE, int)
-                    age_ms = 1000 * (time.time() - folder.stat().st_mtime)
-                    if age_ms > (KEEP_MS if keep_ms is None else keep_ms):
-                        replica.discard()
+                    Replica(folder).clear_up()
 
     def _load(self) -> None:
         if (saved := _read(self._folder)) is None:
@@ -209,7 +214,7 @@ class Node:
                 replica.kill()  # an engine keeps its containers even across a reboot
             if held and not held.status.ended and replica.was_started:
                 if ending := replica.finish():
-                    held.ended(*msgspec.structs.astuple(ending))
+                    held.ended(*astuple(ending))
                 else:
                     held.gone("was killed together with its agent")
         for launch, held in self.ledger.held.items():
@@ -220,15 +225,13 @@ class Node:
             ):
                 held.gone("left no trace on its node")
 
-    def _start(self, held: Held, members: list[Member], files: GangFiles) -> None:
+    def _start(self, held: Held, gang: Callable[[], Gang], files: GangFiles) -> None:
         replica = Replica(self.launches / held.launch.id)
         try:
             replica.prepare()
             (replica.folder / _LAUNCH_FILE).write_bytes(msgspec.json.encode(held))
-            if (keep_ms := held.start.program.keep_ms) is not None:
-                (replica.folder / _KEEP_FILE).write_text(str(keep_ms))
-            order = self._launcher.prepare(held, members, replica.folder)
-            files.put(Path(order.traces.home), held.start, members)
+            order = self._launcher.prepare(held, gang(), replica.folder)
+            files.put(Path(order.traces.home), held.start, self._members(held.start))
             replica.start(order)
         except OSError as error:
             replica.finish()
@@ -256,7 +259,7 @@ class Node:
         def report() -> None:
             del self._running[held.launch.id]
             ending = replica.finish() or Exit(KILLED, "its keeper process was killed")
-            held.ended(*msgspec.structs.astuple(ending))
+            held.ended(*astuple(ending))
             log.info("%s ended with code %d", held.launch.id, held.status.exit_code)
             self.after_exit(held)
             self._announce()

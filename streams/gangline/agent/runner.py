@@ -9,6 +9,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
@@ -26,6 +27,7 @@ from gangline.model.base import Refused
 
 OUTPUT = files.OUTPUT.name
 KILLED = 137
+KEEP_MS = 7 * 86_400_000
 
 
 def traces_of(folder: Path) -> Traces:
@@ -89,11 +91,19 @@ class Replica:
 
     def prepare(self) -> None:
         self._detach()
-        self.discard()
+        self._discard()
         self.folder.mkdir(0o700, parents=True)
 
-    def discard(self) -> None:
-        """Remove its folders."""
+    def clear_up(self) -> None:
+        """For one that has ended. It blocks."""
+        if self.is_unswept:
+            self.kill()
+        keep_ms = traces_of(self.folder).keep_ms
+        age_ms = 1000 * (time.time() - self.folder.stat().st_mtime)
+        if age_ms > (KEEP_MS if keep_ms is None else keep_ms) and not self.is_unswept:
+            self._discard()
+
+    def _discard(self) -> None:
         if home := traces_of(self.folder).home:
             # Its user may have nested folders deeper than `rmtree` can recurse.
             subprocess.run(["rm", "-rf", "--", home], stderr=subprocess.DEVNULL)

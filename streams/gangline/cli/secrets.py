@@ -1,5 +1,6 @@
 """The `secret` commands."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +8,8 @@ from typing import Annotated
 import typer
 
 from gangline.cli.output import AsJson, moment, show, table
-from gangline.local.home import Home, write_private
+from gangline.local.home import VARIABLE, Home, write_private
+from gangline.model import limits
 from gangline.model.base import Refused
 
 app = typer.Typer(help="Values that only you and your jobs can read.", no_args_is_help=True)
@@ -72,8 +74,6 @@ def delete(name: Name, as_json: AsJson = False) -> None:
 
 
 def _files(name: str) -> list[Path]:
-    from gangline.model import limits
-
     if not (name.isascii() and name.isidentifier() and len(name) <= limits.NAME_LENGTH):
         # Not quoted, as it may be NAME=VALUE.
         raise Refused("a secret is named like a variable, and its value is never an argument")
@@ -82,10 +82,9 @@ def _files(name: str) -> list[Path]:
 
 def _folders() -> list[Path]:
     """In the order that an agent looks in them."""
-    import os
-
     from gangline.agent.launching import accounts, secrets
 
     home, own = Home(), secrets.folder_of(accounts.find(""))
-    runs_a_cluster = os.access(home.path / "secrets", os.W_OK)
-    return [home.path / "secrets", own] if runs_a_cluster else [own]
+    # A cluster in a home of its own keeps them apart. Every other reads the account's.
+    apart = os.environ.get(VARIABLE) and os.access(home.path / "secrets", os.W_OK)
+    return [home.path / "secrets", own] if apart else [own]

@@ -56,6 +56,7 @@ class Traces(Struct):
     cgroups: list[str] = []
     engine: Engine = field(default_factory=Engine)
     container: str = ""  # its name, with a Docker-compatible engine
+    keep_ms: int | None = None
 
 
 class Order(Struct):
