@@ -72,7 +72,7 @@ def test_docker_gets_the_devices_and_a_container_is_removed_once_its_daemon_is_b
 
 
 def test_references_are_expanded_but_no_secret_becomes_an_argument(host):
-    (host.folder / "KEY").write_bytes(b"\xef\xbb\xbfsesame\r\n")
+    (host.folder / "KEY").write_bytes(b"\xef\xbb\xbfsesame \r\n\r\n")
     words = ["$(AT)", "$$(AT)", "$(NONE)", "$(KEY)", "$(URL)"]
     env = {"AT": "$(GANGLINE_ADDRESS):80", "URL": "x:$(KEY)"}
     command = ["sh", "-c", 'echo "$@" "$URL"', "sh", *words]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 from gangline.agent import rendezvous
@@ -25,8 +26,7 @@ class Gang:
 
     def __init__(self, starts: list[Start], members: list[Member]) -> None:
         """`starts` have the launches that will be asked about."""
-        self._members, start = members, starts[0]
-        self._frameworks = dict(rendezvous.all_variables(starts, members))
+        self._starts, self._members, start = starts, members, starts[0]
         self._addresses = {member.node: member.address for member in members}
         self._nodes = ",".join(self._addresses.values())
         self._ranks, first = {start.role: range(start.replicas)}, 0
@@ -34,8 +34,11 @@ class Gang:
             self._ranks[role.name] = range(first, first := first + role.replicas)
         self._hosts: dict[str, str] = {}
 
-    def layers(self, node: str, start: Start, launch: Launch) -> Layers:
-        framework = self._frameworks[launch.rank]
+    @cached_property
+    def frameworks(self) -> dict[int, dict[str, str]]:
+        return dict(rendezvous.all_variables(self._starts, self._members))
+
+    def layers(self, node: str, start: Start, launch: Launch, framework: dict[str, str]) -> Layers:
         role_rank = launch.rank - self._ranks[start.role].start
         ours = {
             "JOB": start.name,
@@ -77,7 +80,7 @@ class Gang:
 
 def replica_variables(node: str, start: Start, launch: Launch, gang: Gang, home: Path) -> Layers:
     """With the paths in the replica's own folder."""
-    defaults, fixed = gang.layers(node, start, launch)
+    defaults, fixed = gang.layers(node, start, launch, gang.frameworks[launch.rank])
     if (ascend := start.rendezvous and start.rendezvous.ascend) and ascend.rank_table:
         folder = (start.program.container and ascend.rank_table_folder) or home / INFO
         defaults["RANK_TABLE_FILE"] = str(Path(folder, rendezvous.RANK_TABLE))
@@ -92,10 +95,12 @@ def planned_variables(
     starts: list[tuple[str, Start]], members: list[Member]
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """Each rank's variables, but for what only its node knows. `starts` are by node name."""
-    gang = Gang([start for _, start in starts], members)
+    gang = Gang(every := [start for _, start in starts], members)
+    # One at a time, since each may list the whole gang and the caller may stop early.
+    frameworks = rendezvous.all_variables(every, members)
     for node, start in starts:
         for launch in start.launches:
-            defaults, fixed = gang.layers(node, start, launch)
+            defaults, fixed = gang.layers(node, start, launch, next(frameworks)[1])
             env = merge(start.program, defaults, fixed, {})[1]
             lists = {
                 name for name in fixed if name.startswith(("GANGLINE_NODES", "GANGLINE_HOSTS"))

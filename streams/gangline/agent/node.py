@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Callable
-from functools import cache, partial
 from pathlib import Path
 
 import msgspec
@@ -95,7 +94,7 @@ class Node:
             for group in ready.values():
                 members = self._members(group[0].start)
                 starts = [replace(held.start, launches=[held.launch]) for held in group]
-                gang = cache(partial(Gang, starts, members))  # made where a failure is handled
+                gang = Gang(starts, members)
                 for held in group:
                     self._start(held, gang, files)
             self._tell_of_peers(files)
@@ -225,12 +224,12 @@ class Node:
             ):
                 held.gone("left no trace on its node")
 
-    def _start(self, held: Held, gang: Callable[[], Gang], files: GangFiles) -> None:
+    def _start(self, held: Held, gang: Gang, files: GangFiles) -> None:
         replica = Replica(self.launches / held.launch.id)
         try:
             replica.prepare()
             (replica.folder / _LAUNCH_FILE).write_bytes(msgspec.json.encode(held))
-            order = self._launcher.prepare(held, gang(), replica.folder)
+            order = self._launcher.prepare(held, gang, replica.folder)
             files.put(Path(order.traces.home), held.start, self._members(held.start))
             replica.start(order)
         except OSError as error:

@@ -18,12 +18,12 @@ def folder_of(account: Account) -> Path:
 
 
 def value_of(name: str, data: bytes) -> str:
-    """Without the mark and the last line end that an editor or `echo` adds."""
+    """Without the mark and the blank end that an editor, `echo` or pasting adds."""
     if len(data) > MOST_BYTES:
         raise Refused(f"secret {name} is longer than {MOST_BYTES} bytes")
     if b"\0" in data:
         raise Refused(f"secret {name} has a NUL byte, which no variable can hold; is it UTF-16?")
-    text = os.fsdecode(data).removeprefix("\ufeff").removesuffix("\n").removesuffix("\r")
+    text = os.fsdecode(data).removeprefix("\ufeff").rstrip()
     if not text:
         raise Refused(f"secret {name} is empty")
     return text
