@@ -1,0 +1,72 @@
+"""One job or node in full. The same functions serve the present and the past."""
+
+from msgspec.structs import asdict
+
+from gangline.api.console.overview import Json, device_letters
+from gangline.api.http import Failure
+from gangline.core.conditions import waits_for_a_person
+from gangline.core.queue_rows import why
+from gangline.core.records import Fault, Job
+from gangline.core.rows import job_rows, node_row, replica_rows
+from gangline.core.state import State
+from gangline.formats.jobs import job_document
+
+MOST_REPLICAS = 512
+MOST_REPAIRS = 50
+
+
+def job_page(state: State, job: Job, now: int, *, owned: bool) -> Json:
+    """Only a caller who owns the job learns what it runs."""
+    placement = replica_rows(job, len(job.attempts) - 1) if job.attempts else []
+    waits = job.queued or job.not_before is not None
+    return asdict(job_rows(state)(job)) | {
+        "placement": placement[:MOST_REPLICAS],
+        "sizes": [attempt.size for attempt in job.attempts],
+        "why": why(state, job, now) if waits else None,
+        "owned": owned,
+        "spec": job_document(job.spec) if owned and job.spec.roles else None,
+    }
+
+
+def node_page(states: list[State], name: str) -> Json:
+    holders = [state for state in states if name in state.nodes]
+    if not holders:
+        raise Failure(404, f"no node is named {name}")
+    state = max(holders, key=lambda state: state.nodes[name].version)
+    node, catalogue = state.nodes[name], state.capacity.catalogue
+    row, product = node_row(state, node), catalogue.product_of(node.registration)
+    users: dict[int, list[str]] = {}
+    for replica in node.replicas.values():
+        for index in replica.devices if replica.job in state.jobs else ():
+            users.setdefault(index, []).append(replica.job)
+    return asdict(row) | {
+        "service": node.service,
+        "address": node.registration.address,
+        "isolated": waits_for_a_person(node),
+        "product": product,
+        "ring": catalogue.products[product].ring if product else None,
+        "cards": [
+            {"index": each.index, "model": each.model, "letter": letter}
+            | {"jobs": list(dict.fromkeys(users.get(each.index, [])))}
+            for each, letter in zip(node.registration.devices, device_letters(node), strict=True)
+        ],
+        "jobs": list(map(job_rows(state), (state.jobs[job] for job in row.jobs))),
+        "faults": [fault_entry(fault) for fault in node.faults.values()],
+        "repairs": [
+            asdict(past) | {"time": past.time / 1000} for past in node.repairs[-MOST_REPAIRS:]
+        ],
+    }
+
+
+def fault_entry(fault: Fault) -> Json:
+    tally, levels = fault.tally, fault.verdict.levels
+    return {
+        "code": tally.code,
+        "device": tally.device,
+        "level": levels[-1] if levels else None,
+        "active": tally.ongoing or bool(levels),
+        "blocks": fault.blocks,
+        "count": tally.count,
+        "last_at": tally.last_at / 1000,
+        "message": tally.message,
+    }

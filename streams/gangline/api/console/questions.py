@@ -1,0 +1,43 @@
+"""What the API asks its historian. Times are in milliseconds."""
+
+from msgspec import Struct
+
+from gangline.api.caller import Caller
+from gangline.api.console.chronicle import JobFilter
+
+
+class Asked(Struct, tag=True):
+    at: int
+
+
+class Series(Asked):
+    span: int | None
+
+
+class Interruptions(Asked):
+    job: str | None
+
+
+class Overview(Asked):
+    pass
+
+
+class Queues(Asked):
+    pass
+
+
+class Jobs(Asked):
+    wanted: JobFilter
+    limit: int
+
+
+class JobPage(Asked):
+    job: str
+    caller: Caller
+
+
+class NodePage(Asked):
+    node: str
+
+
+Question = Series | Interruptions | Overview | Queues | Jobs | JobPage | NodePage

@@ -1,0 +1,150 @@
+"""Routes for the console's pages. With `at`, in seconds, each shows the cluster as it was then."""
+
+import asyncio
+import contextlib
+import gzip
+import time
+from functools import cache, lru_cache
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import Response
+
+from gangline.api.backend import Backend
+from gangline.api.caller import caller_of
+from gangline.api.console import questions as q
+from gangline.api.console.chronicle import JobFilter
+from gangline.api.console.line import HistoryLine
+from gangline.api.console.overview import overview
+from gangline.api.console.pages import job_page, node_page
+from gangline.api.http import count, fields_of, reply
+from gangline.api.routes.jobs import find_job
+from gangline.api.routing import route
+from gangline.core.queue_rows import queue_rows
+from gangline.formats import fields as f
+from gangline.model.access import Clearance
+
+QUIET_S = 25
+MOST_JOBS = 1000
+LATEST_S = 2**40
+COMPRESS_FROM_BYTES = 4096
+
+
+@route("GET", "/v1/console/changes", Clearance.VIEWER)
+async def await_change(backend: Backend, request: Request) -> Response:
+    """Answers once the cluster's version is not `after`, or after a quiet while."""
+    with fields_of(dict(request.query_params)) as query:
+        after = query.take("after", count, None)
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(backend.views.until(lambda: _version(backend) != after), QUIET_S)
+    cluster = backend.bus.settings.cluster
+    return reply({"version": _version(backend), "now": time.time(), "cluster": cluster})
+
+
+@route("GET", "/v1/console/overview", Clearance.VIEWER)
+async def show_overview(backend: Backend, request: Request) -> Response:
+    """Every node and device by rack, and what needs a person."""
+    if (at := _only_moment(request)) is not None:
+        return await _recall(backend, request, q.Overview(at))
+    await backend.catch_up()
+    return _send(request, _overview(backend, _version(backend)))
+
+
+@route("GET", "/v1/console/series", Clearance.VIEWER)
+async def show_series(backend: Backend, request: Request) -> Response:
+    """Allocation, goodput and interruptions over the last `span` seconds, or the whole journal."""
+    with fields_of(dict(request.query_params)) as query:
+        at, span = query.take("at", _ms, None), query.take("span", _ms, None)
+    return await _recall(backend, request, q.Series(_now() if at is None else at, span))
+
+
+@route("GET", "/v1/console/interruptions", Clearance.VIEWER)
+async def list_interruptions(backend: Backend, request: Request) -> Response:
+    """The latest interrupted attempts, of one `job` or of all, each with its node and fault."""
+    with fields_of(dict(request.query_params)) as query:
+        at, job = query.take("at", _ms, None), query.take("job", f.text, None)
+    return await _recall(backend, request, q.Interruptions(_now() if at is None else at, job))
+
+
+@route("GET", "/v1/console/queues", Clearance.VIEWER)
+async def list_queues(backend: Backend, request: Request) -> Response:
+    """The rows of /v1/queues."""
+    if (at := _only_moment(request)) is not None:
+        return await _recall(backend, request, q.Queues(at))
+    await backend.catch_up()
+    return reply([row for state in backend.views.states for row in queue_rows(state)])
+
+
+@route("GET", "/v1/console/jobs", Clearance.VIEWER)
+async def list_jobs(backend: Backend, request: Request) -> Response:
+    """The rows of /v1/jobs at an earlier time."""
+    with fields_of(dict(request.query_params)) as query:
+        at, limit = query.need("at", _ms, 0), query.take("limit", f.within(count, 1, MOST_JOBS), 50)
+        states = query.take("state", f.text, "").replace(",", " ").split()
+        user, queue, search = (query.take(key, f.text, "") for key in ("user", "queue", "search"))
+    return await _recall(
+        backend, request, q.Jobs(at, JobFilter(states, user, queue, search), limit)
+    )
+
+
+@route("GET", "/v1/console/jobs/{job}", Clearance.VIEWER)
+async def show_job(backend: Backend, request: Request) -> Response:
+    """A job with its placement and why it waits, and its specification for those who own it."""
+    name, caller = request.path_params["job"], caller_of(request)
+    if (at := _only_moment(request)) is not None:
+        return await _recall(backend, request, q.JobPage(at, name, caller))
+    await backend.catch_up()
+    state, job = find_job(backend, name)
+    return reply(job_page(state, job, _now(), owned=caller.owns(job.user)))
+
+
+@route("GET", "/v1/console/nodes/{node}", Clearance.VIEWER)
+async def show_node(backend: Backend, request: Request) -> Response:
+    """A node with its devices, rings, faults and repairs."""
+    name = request.path_params["node"]
+    if (at := _only_moment(request)) is not None:
+        return await _recall(backend, request, q.NodePage(at, name))
+    await backend.catch_up()
+    return reply(node_page(backend.views.states, name))
+
+
+def _version(backend: Backend) -> int:
+    return sum(state.pool.step for state in backend.views.states)
+
+
+@lru_cache(maxsize=1)
+def _overview(backend: Backend, version: int) -> bytes:
+    """Worked out once, however many people are watching."""
+    return msgspec.json.encode(overview(backend.views.states))
+
+
+@cache
+def _history(backend: Backend) -> HistoryLine:
+    return HistoryLine(backend.bus.settings, backend.folder / "history")
+
+
+async def _recall(backend: Backend, request: Request, question: q.Question) -> Response:
+    return _send(request, await _history(backend).ask(question))
+
+
+def _send(request: Request, body: bytes) -> Response:
+    headers = {"Vary": "Accept-Encoding"}
+    if len(body) >= COMPRESS_FROM_BYTES and "gzip" in request.headers.get("accept-encoding", ""):
+        body, headers["Content-Encoding"] = gzip.compress(body, 1), "gzip"
+    return Response(body, headers=headers, media_type="application/json")
+
+
+def _only_moment(request: Request) -> int | None:
+    with fields_of(dict(request.query_params)) as query:
+        return query.take("at", _ms, None)
+
+
+def _ms(value: object) -> int:
+    with contextlib.suppress(ValueError):
+        if 0 <= (seconds := float(f.text(value))) <= LATEST_S:
+            return round(1000 * seconds)
+    raise ValueError("must be a number of seconds, such as 1798761600.5")
+
+
+def _now() -> int:
+    return time.time_ns() // 1_000_000
