@@ -25,6 +25,9 @@ def _port(help_text: str) -> Any:
 
 @app.command()
 def demo(
+    keep: Annotated[
+        bool, typer.Option("--keep", help="Stay up with a simulated cluster to explore.")
+    ] = False,
     journal: Annotated[Path | None, typer.Option(metavar="FILE", help="Keep its journal.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -32,6 +35,12 @@ def demo(
     from gangline.local.demo import run_demo
 
     log_to_stderr(quiet=True)
+    if keep:
+        from gangline.local.playground import keep_demo, welcome
+
+        print("Starting Apache Kafka, the control plane and the nodes ...", file=sys.stderr)
+        keep_demo(lambda found: show(found, as_json, welcome), journal)
+        return
     result = run_demo(
         lambda line: print(line, file=sys.stderr if as_json else None, flush=True), journal
     )

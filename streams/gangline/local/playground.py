@@ -1,4 +1,4 @@
-"""A throwaway cluster that stays up to be explored: simulated racks, and real training beside them."""
+"""A throwaway cluster to explore: simulated racks, and real training beside them."""
 
 import asyncio
 import contextlib
@@ -24,6 +24,7 @@ from gangline.wire.bus import connect
 from gangline.wire.tasks import until_first_ends
 
 AGENTS, DEVICES = 2, 8
+OPTIONS = UpOptions("", AGENTS, DEVICES, label=("rack=this host",))
 POLICY = {"queues": QUEUES, "node_timeout": "20s", "min_run_time": "30s"}
 FAULT_AFTER_S, LOOK_EVERY_S = 25, 5
 
@@ -33,7 +34,7 @@ def keep_demo(ready: Callable[[dict[str, str]], None], journal: Path | None) -> 
     with (
         contextlib.suppress(KeyboardInterrupt),
         tempfile.TemporaryDirectory(prefix="gangline-demo-") as folder,
-        running_cluster(Home(Path(folder)), UpOptions("", AGENTS, DEVICES)) as supervisor,
+        running_cluster(Home(Path(folder)), OPTIONS) as supervisor,
     ):
         home = supervisor.home
         client = home.own_client(home.api_file.read_text())
@@ -45,6 +46,16 @@ def keep_demo(ready: Callable[[dict[str, str]], None], journal: Path | None) -> 
         asyncio.run(_play(supervisor, client, announce))
         if journal:
             asyncio.run(export(supervisor.settings, journal))
+
+
+def welcome(found: dict[str, str]) -> str:
+    return (
+        f"Console  {found['console']}\n"
+        f"Commands export GANGLINE_HOME={found['home']}\n"
+        "The sim-* nodes and their jobs are simulated. Jobs in the default queue really run, on\n"
+        "node-0 and node-1; train-1 is one, with output to read. Ctrl-C removes everything.\n"
+        "ready"
+    )
 
 
 async def _play(supervisor: Supervisor, client: Client, announce: Callable[[], None]) -> None:
@@ -78,8 +89,21 @@ def _reserve(client: Client) -> None:
         return (midnight + timedelta(hours=hours)).isoformat()
 
     for wanted in (
-        {"name": "launch-finetune", "queue": "product", "devices": 128, "from": at(57), "for": "36h"},
-        {"name": "nightly-eval", "queue": "product", "devices": 32, "from": at(25), "for": "5h", "every": "1d"},
+        {
+            "name": "launch-finetune",
+            "queue": "product",
+            "devices": 128,
+            "from": at(57),
+            "for": "36h",
+        },
+        {
+            "name": "nightly-eval",
+            "queue": "product",
+            "devices": 32,
+            "from": at(25),
+            "for": "5h",
+            "every": "1d",
+        },
         {"name": "rack-e-cabling", "maintenance": "sim-e[01-14]", "from": at(128), "for": "10h"},
     ):
         with contextlib.suppress(Refused):

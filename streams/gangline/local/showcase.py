@@ -22,7 +22,7 @@ QUEUES: dict[str, Any] = {
         "guarantee": 352,
         "queues": {"llm": {"guarantee": 256, "weight": 2}, "vision": {"guarantee": 96}},
     },
-    "product": {"guarantee": 192, "limit": 288, "reservable": True},
+    "product": {"guarantee": 192, "limit": 288, "reservations": True},
     "batch": {"limit": 192},
 }
 
@@ -41,12 +41,24 @@ class _Kind(NamedTuple):
 
 
 _KINDS = [
-    _Kind("llama-70b moe-8x22b", "research.llm", "ada grace", (8, 12, 16), (8,), (8, 16), 330, 2, 5),
+    _Kind(
+        "llama-70b moe-8x22b", "research.llm", "ada grace", (8, 12, 16), (8,), (8, 16), 330, 2, 5
+    ),
     _Kind("sft-chat rlhf-ppo", "research.llm", "ada alan", (2, 4), (8,), (2, 6), 80, 3),
     _Kind("vit-huge diffusion-xl", "research.vision", "fei yann", (1, 2, 4), (8,), (2, 7), 55, 5),
     _Kind("ranker speech-asr", "product", "lin omar", (1, 2, 3), (8,), (2, 6), 50, 5, 3, NPU),
     _Kind("embeddings search-rerank", "product", "lin maya", (1, 2), (4, 8), (2, 5), 30, 6, 3),
-    _Kind("eval-suite lr-sweep tokenize", "batch", "alan fei maya", (1,), (1, 2, 4), (0.5, 3), 6, 18, -1),
+    _Kind(
+        "eval-suite lr-sweep tokenize",
+        "batch",
+        "alan fei maya",
+        (1,),
+        (1, 2, 4),
+        (0.5, 3),
+        6,
+        18,
+        -1,
+    ),
 ]
 _HEALING_CODES = ("xid-48", "xid-48", "xid-74", "xid-95", "xid-119", "xid-79")
 
@@ -109,7 +121,7 @@ def _opening() -> list[w.Happening]:
 
 
 def _mishaps(nodes: list[str], chance: random.Random) -> Iterator[w.Happening]:
-    """What is not cured by a repair is mended and released later, so the cluster never wears out."""
+    """What no repair cures is mended and released later, so the cluster never wears out."""
     at = 40 * SECOND
     while (at := at + chance.randrange(10 * SECOND, 40 * SECOND)) < DAY:
         node, device, luck = chance.choice(nodes), chance.randrange(8), chance.random()

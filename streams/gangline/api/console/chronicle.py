@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+from msgspec.msgpack import Decoder, encode
 
 from gangline.api.console.overview import Json, is_installed
 from gangline.api.console.pages import fault_entry
@@ -17,10 +18,11 @@ from gangline.core.records import Job, Pool
 from gangline.core.rows import job_state, replica_rows
 from gangline.core.state import Changes, State
 from gangline.model import events as e
-from gangline.model.jobs import Cause, job_id
+from gangline.model.jobs import Cause
 from gangline.model.journal import JournalRecord
 from gangline.model.shapes import DEVICES, WHOLE
 from gangline.processors import snapshots
+from gangline.processors.listing import FINISHED, JobFilter, Summary
 from gangline.wire.journal import Cursor
 
 # A large state waits longer, so that checkpoints never cost more than the journal between them.
@@ -36,27 +38,9 @@ CREATE TABLE IF NOT EXISTS interruptions (
     PRIMARY KEY (job, attempt));
 CREATE INDEX IF NOT EXISTS interruptions_by_time ON interruptions (time);
 CREATE TABLE IF NOT EXISTS finished (
-    serial INTEGER PRIMARY KEY, ended INTEGER, state TEXT, user TEXT, queue TEXT, name TEXT,
-    job BLOB);
+    serial INTEGER PRIMARY KEY, ended INTEGER, summary BLOB, job BLOB);
 """
-_JOBS = msgspec.msgpack.Decoder(Job)
-
-
-class JobFilter(msgspec.Struct):
-    """An empty one passes every job."""
-
-    states: list[str] = []
-    user: str = ""
-    queue: str = ""
-    search: str = ""
-
-    def passes(self, identity: str, state: str, user: str, queue: str, name: str) -> bool:
-        return (
-            (not self.states or state in self.states)
-            and self.user in ("", user)
-            and (not self.queue or f"{queue}.".startswith(f"{self.queue}."))
-            and (self.search.lower() in name.lower() or self.search == identity)
-        )
+_JOBS, _SUMMARIES = Decoder(Job), Decoder(Summary)
 
 
 class Level(NamedTuple):
@@ -113,8 +97,8 @@ class Chronicle:
                 self._note_interruption(changes.jobs[event.job], event)
         for job in changes.jobs.values():
             if job.ended is not None:
-                row = (job.serial, job.ended, *facets(job), msgspec.msgpack.encode(job))
-                self._db.execute("REPLACE INTO finished VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+                row = (job.serial, job.ended, encode(Summary.of(job, job_state(job))), encode(job))
+                self._db.execute("REPLACE INTO finished VALUES (?, ?, ?, ?)", row)
         self._count(changes.nodes, set(changes.jobs))
         state.timers.stale_jobs.clear()  # only a decider would ever take them
         devices = [each.total / WHOLE for each in (self._installed, self._held, self._running)]
@@ -223,15 +207,10 @@ class Chronicle:
     def finished_jobs(self, state: State, wanted: JobFilter) -> Iterator[Job]:
         """Those that had ended by that earlier state, the latest submission first."""
         rows = self._db.execute(
-            "SELECT serial, state, user, queue, name, job FROM finished"
-            " WHERE serial <= ? AND ended <= ? ORDER BY serial DESC",
+            "SELECT summary, job FROM finished WHERE serial <= ? AND ended <= ?"
+            " ORDER BY serial DESC",
             (state.pool.submissions, state.pool.time),
         )
-        for serial, *known, job in rows:
-            if wanted.passes(job_id(self.pool, serial), *known):
+        for summary, job in rows if wanted.states & FINISHED else ():
+            if wanted.admits(_SUMMARIES.decode(summary)):
                 yield _JOBS.decode(job)
-
-
-def facets(job: Job) -> tuple[str, str, str, str]:
-    """What a `JobFilter` goes by."""
-    return job_state(job), job.user, job.spec.queue, job.spec.name

@@ -8,14 +8,15 @@ import asyncio
 import contextlib
 import heapq
 import sys
-from itertools import islice
+from collections.abc import Iterable
+from itertools import islice, repeat
 from pathlib import Path
 
 import msgspec
 from aiokafka.errors import KafkaError
 
 from gangline.api.console import questions as q
-from gangline.api.console.chronicle import Chronicle, facets
+from gangline.api.console.chronicle import Chronicle
 from gangline.api.console.overview import overview
 from gangline.api.console.pages import job_page, node_page
 from gangline.api.console.past import Past
@@ -27,6 +28,8 @@ from gangline.core.rows import JobRow, job_rows
 from gangline.core.state import State
 from gangline.model.base import Refused
 from gangline.model.jobs import JOB_ID
+from gangline.processors.store import LAST_SERIAL
+from gangline.processors.views import _active as active_jobs
 from gangline.wire.bus import connect
 from gangline.wire.settings import Settings
 
@@ -59,19 +62,22 @@ async def answer(pasts: list[Past], question: q.Question) -> object:
         case q.NodePage():
             return node_page(states, question.node)
         case q.Jobs():
-            pools = [_jobs(*each, question) for each in zip(chronicles, states, strict=True)]
-            return list(islice(heapq.merge(*pools, key=lambda row: -row.submitted), question.limit))
+            return _jobs(chronicles, states, question)
         case q.JobPage():
             state, job = _find_job(chronicles, states, question.job)
             return job_page(state, job, at, owned=question.caller.owns(job.user))
 
 
-def _jobs(chronicle: Chronicle, state: State, question: q.Jobs) -> list[JobRow]:
-    wanted = question.wanted
-    active = [job for job in state.jobs.values() if wanted.passes(job.id, *facets(job))]
-    finished = islice(chronicle.finished_jobs(state, wanted), question.limit)
-    latest = heapq.nlargest(question.limit, [*active, *finished], key=lambda job: job.serial)
-    return list(map(job_rows(state), latest))
+def _jobs(chronicles: list[Chronicle], states: list[State], question: q.Jobs) -> list[JobRow]:
+    wanted, rows = question.wanted, [job_rows(state) for state in states]
+    lists: list[Iterable[Job]] = []
+    for chronicle, state in zip(chronicles, states, strict=True):
+        active = active_jobs(state, wanted, LAST_SERIAL)
+        lists += [sorted(active, key=lambda job: -job.serial), chronicle.finished_jobs(state, wanted)]
+    pooled = [zip(repeat(place // 2), jobs) for place, jobs in enumerate(lists)]
+    latest = heapq.merge(*pooled, key=lambda each: (-each[1].submitted, -each[1].serial))
+    page = islice(latest, question.skip, question.skip + question.limit)
+    return [rows[pool](job) for pool, job in page]
 
 
 def _find_job(chronicles: list[Chronicle], states: list[State], job_id: str) -> tuple[State, Job]:

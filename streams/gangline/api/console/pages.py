@@ -5,11 +5,13 @@ from msgspec.structs import asdict
 from gangline.api.console.overview import Json, device_letters
 from gangline.api.http import Failure
 from gangline.core.conditions import waits_for_a_person
+from gangline.core.job_conditions import first_failure
 from gangline.core.queue_rows import why
 from gangline.core.records import Fault, Job
 from gangline.core.rows import job_rows, node_row, replica_rows
 from gangline.core.state import State
 from gangline.formats.jobs import job_document
+from gangline.sim.machine import SIMULATED_LABEL
 
 MOST_REPLICAS = 512
 MOST_REPAIRS = 50
@@ -18,11 +20,14 @@ MOST_REPAIRS = 50
 def job_page(state: State, job: Job, now: int, *, owned: bool) -> Json:
     """Only a caller who owns the job learns what it runs."""
     placement = replica_rows(job, len(job.attempts) - 1) if job.attempts else []
-    waits = job.queued or job.not_before is not None
+    waits = job.outcome is None and not (job.open_attempt or job.tally)
+    hosts = [state.nodes[replica.node] for replica in placement[:1]]
     return asdict(job_rows(state)(job)) | {
         "placement": placement[:MOST_REPLICAS],
         "sizes": [attempt.size for attempt in job.attempts],
         "why": why(state, job, now) if waits else None,
+        "simulated": any(SIMULATED_LABEL in node.registration.labels for node in hosts),
+        "first_failure": first_failure(job),
         "owned": owned,
         "spec": job_document(job.spec) if owned and job.spec.roles else None,
     }

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from gangline.api.caller import Caller
-from gangline.api.console.chronicle import JobFilter
+from gangline.processors.listing import JobFilter
 
 
 class Asked(Struct, tag=True):
@@ -28,6 +28,7 @@ class Queues(Asked):
 
 class Jobs(Asked):
     wanted: JobFilter
+    skip: int
     limit: int
 
 

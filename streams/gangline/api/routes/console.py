@@ -13,19 +13,18 @@ from starlette.responses import Response
 from gangline.api.backend import Backend
 from gangline.api.caller import caller_of
 from gangline.api.console import questions as q
-from gangline.api.console.chronicle import JobFilter
 from gangline.api.console.line import HistoryLine
 from gangline.api.console.overview import overview
 from gangline.api.console.pages import job_page, node_page
 from gangline.api.http import count, fields_of, reply
-from gangline.api.routes.jobs import find_job
+from gangline.api.routes.jobs import find_job, in_full, take_filter
 from gangline.api.routing import route
 from gangline.core.queue_rows import queue_rows
 from gangline.formats import fields as f
 from gangline.model.access import Clearance
 
 QUIET_S = 25
-MOST_JOBS = 1000
+MOST_JOBS, MOST_SKIPPED = 1000, 100_000
 LATEST_S = 2**40
 COMPRESS_FROM_BYTES = 4096
 
@@ -80,11 +79,9 @@ async def list_jobs(backend: Backend, request: Request) -> Response:
     """The rows of /v1/jobs at an earlier time."""
     with fields_of(dict(request.query_params)) as query:
         at, limit = query.need("at", _ms, 0), query.take("limit", f.within(count, 1, MOST_JOBS), 50)
-        states = query.take("state", f.text, "").replace(",", " ").split()
-        user, queue, search = (query.take(key, f.text, "") for key in ("user", "queue", "search"))
-    return await _recall(
-        backend, request, q.Jobs(at, JobFilter(states, user, queue, search), limit)
-    )
+        wanted, skip = take_filter(query), query.take("skip", f.within(count, 0, MOST_SKIPPED), 0)
+    wanted = in_full(backend, wanted, caller_of(request).user)
+    return await _recall(backend, request, q.Jobs(at, wanted, skip, limit))
 
 
 @route("GET", "/v1/console/jobs/{job}", Clearance.VIEWER)
@@ -94,7 +91,7 @@ async def show_job(backend: Backend, request: Request) -> Response:
     if (at := _only_moment(request)) is not None:
         return await _recall(backend, request, q.JobPage(at, name, caller))
     await backend.catch_up()
-    state, job = find_job(backend, name)
+    state, job = find_job(backend, name, caller.user)
     return reply(job_page(state, job, _now(), owned=caller.owns(job.user)))
 
 

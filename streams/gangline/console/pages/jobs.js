@@ -11,7 +11,7 @@ import { ago, badge, choice, empty, heading, jobLink, loaded, pager, prose, sear
 const PAGE = 50;
 const STATES = [
   ["", "All"],
-  ["pending,starting,running,restarting,stopping", "Active"],
+  ["active", "Active"],
   ["running", "Running"],
   ["pending", "Waiting"],
   ["succeeded", "Succeeded"],
@@ -41,13 +41,13 @@ export function jobsPage() {
       "section.card",
       h(
         "div.filters",
-        searchBox("Search by name or id", search, (value) => refine({ search: value })),
+        searchBox("Search by name", search, (value) => refine({ search: value })),
         choice("State", STATES, state, (value) => refine({ state: value })),
         select("Queue", [["", "Any queue"], ...queueOptions], queue, (value) => refine({ queue: value })),
         h("span.short", searchBox("User", user, (value) => refine({ user: value }))),
         h("button", { "aria-pressed": user === me, onclick: () => refine({ user: user === me ? "" : me }) }, "Mine"),
       ),
-      loaded(slot, (jobs) => (jobs.length || turned.length ? list(jobs, slot) : nothing(Object.values(filters).some(Boolean)))),
+      loaded(slot, (jobs) => (jobs.length || turned.length || slot.next ? list(jobs, slot) : nothing(Object.values(filters).some(Boolean)))),
     ),
   ];
 }
@@ -74,7 +74,12 @@ function list(jobs, slot) {
     refine({});
   };
   const settled = slot.loaded === slot.wanted;
-  const next = slot.next && turn(() => settled && turned.push(Object.fromEntries(new URLSearchParams(slot.next))));
+  // The present is paged by the API's own link. The past stands still, so a count will do.
+  const following =
+    place.at === null
+      ? slot.next && Object.fromEntries(new URLSearchParams(slot.next))
+      : jobs.length === PAGE && { skip: PAGE * (turned.length + 1) };
+  const next = following ? turn(() => settled && turned.push(following)) : null;
   return [
     table(columns, jobs, (job) => job.id),
     pager(`${plural(jobs.length, "job")} on page ${turned.length + 1}`, turned.length ? turn(() => turned.pop()) : null, next),

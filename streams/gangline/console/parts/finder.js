@@ -50,10 +50,11 @@ function find(pages, search) {
   const found = named.map((page) => ({ symbol: page.icon, text: page.title, href: link(page.name) }));
   if (!search) return found;
   const cluster = useCluster().data;
-  const jobs = (useJobs({ search, limit: EACH }, "found jobs").data ?? []).filter((job) => has(`${job.name} ${job.id}`));
+  const jobs = (useJobs({ search, limit: EACH }, "found jobs").data ?? []).filter((job) => has(job.name));
   const nodes = cluster?.nodes.filter(matcher(cluster, search)).slice(0, EACH) ?? [];
   return [
     ...found,
+    ...(/^\d+(p\d+)?$/.test(search) ? [{ symbol: "jobs", text: `Job ${search}`, href: link("jobs", search) }] : []),
     ...jobs.map(({ id, name, state }) => ({ symbol: "jobs", text: `${name} · ${id}`, state, href: link("jobs", id) })),
     ...nodes.map(({ name, state }) => ({ symbol: "nodes", text: name, state, href: link("nodes", name) })),
   ];
