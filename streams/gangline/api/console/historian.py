@@ -73,7 +73,10 @@ def _jobs(chronicles: list[Chronicle], states: list[State], question: q.Jobs) ->
     lists: list[Iterable[Job]] = []
     for chronicle, state in zip(chronicles, states, strict=True):
         active = active_jobs(state, wanted, LAST_SERIAL)
-        lists += [sorted(active, key=lambda job: -job.serial), chronicle.finished_jobs(state, wanted)]
+        lists += [
+            sorted(active, key=lambda job: -job.serial),
+            chronicle.finished_jobs(state, wanted),
+        ]
     pooled = [zip(repeat(place // 2), jobs) for place, jobs in enumerate(lists)]
     latest = heapq.merge(*pooled, key=lambda each: (-each[1].submitted, -each[1].serial))
     page = islice(latest, question.skip, question.skip + question.limit)
