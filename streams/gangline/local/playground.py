@@ -26,7 +26,7 @@ from gangline.wire.tasks import until_first_ends
 AGENTS, DEVICES = 2, 8
 OPTIONS = UpOptions("", AGENTS, DEVICES, label=("rack=this host",))
 POLICY = {"queues": QUEUES, "node_timeout": "20s", "min_run_time": "30s"}
-FAULT_AFTER_S, LOOK_EVERY_S = 25, 5
+FAULT_AFTER_S, FAULT_LASTS_S, LOOK_EVERY_S = 25, 120, 5
 
 
 def keep_demo(ready: Callable[[dict[str, str]], None], journal: Path | None) -> None:
@@ -69,8 +69,7 @@ async def _play(supervisor: Supervisor, client: Client, announce: Callable[[], N
             await asyncio.sleep(0.5)
 
     async def host() -> None:
-        workload_nodes = len(workload.nodes) + AGENTS
-        while len(await asyncio.to_thread(client.nodes)) < workload_nodes:
+        while len(await asyncio.to_thread(client.nodes)) < len(workload.nodes) + AGENTS:
             await asyncio.sleep(0.5)
         await asyncio.to_thread(_reserve, client)
         await asyncio.to_thread(announce)
@@ -132,3 +131,5 @@ async def _fail_a_device(client: Client, job: Json) -> None:
         node, device = job["placement"][1]["node"], job["placement"][1]["devices"][0]
         words = "uncorrectable double-bit ECC error"
         await asyncio.to_thread(client.fault, node, device, "xid-48", "occur", words)
+        await asyncio.sleep(FAULT_LASTS_S)
+        await asyncio.to_thread(client.fault, node, device, "xid-48", "recover")

@@ -40,6 +40,7 @@ CREATE INDEX IF NOT EXISTS interruptions_by_time ON interruptions (time);
 CREATE TABLE IF NOT EXISTS finished (
     serial INTEGER PRIMARY KEY, ended INTEGER, summary BLOB, job BLOB);
 """
+_INTENDED = (Cause.CANCELLED, Cause.FINISHED)
 _JOBS, _SUMMARIES = Decoder(Job), Decoder(Summary)
 
 
@@ -93,7 +94,7 @@ class Chronicle:
         state, now = self.state, self.state.pool.time
         changes, state.changes = state.changes or Changes(), Changes()
         for event in (event for record in step for event in record.events):
-            if isinstance(event, e.AttemptBlamed) and event.cause is not Cause.CANCELLED:
+            if isinstance(event, e.AttemptBlamed) and event.cause not in _INTENDED:
                 self._note_interruption(changes.jobs[event.job], event)
         for job in changes.jobs.values():
             if job.ended is not None:

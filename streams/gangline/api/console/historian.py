@@ -7,6 +7,7 @@ input does, or after a long time with no question.
 import asyncio
 import contextlib
 import heapq
+import logging
 import sys
 from collections.abc import Iterable
 from itertools import islice, repeat
@@ -29,7 +30,7 @@ from gangline.core.state import State
 from gangline.model.base import Refused
 from gangline.model.jobs import JOB_ID
 from gangline.processors.store import LAST_SERIAL
-from gangline.processors.views import _active as active_jobs
+from gangline.processors.views import active_jobs
 from gangline.wire.bus import connect
 from gangline.wire.settings import Settings
 
@@ -111,5 +112,6 @@ async def serve(folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    logging.getLogger("aiokafka.conn").setLevel(logging.ERROR)  # as in the API, whose log this is
     with contextlib.suppress(TimeoutError, BrokenPipeError, KeyboardInterrupt):
         asyncio.run(serve(Path(sys.argv[1])))

@@ -19,7 +19,8 @@ from gangline.model.shapes import WHOLE
 # One letter for each device. The console's states.js has their names and colours.
 FREE, BUSY, SHARED, HELD, WARNING, FAULTY, REPAIRING, CLOSED, OFFLINE = "fbshwxrco"
 MOST_CONCERNS = 100
-_TROUBLED = ("lost", "refused", "unhealthy")
+_TROUBLED = ("lost", "refused", "unhealthy", "degraded")
+_URGENCY = {kind: place for place, kind in enumerate(["outage", "isolated", *_TROUBLED])}
 
 Json = dict[str, Any]
 
@@ -37,6 +38,7 @@ def overview(states: list[State]) -> Json:
             reasons[node.name] = reason
         if condition != "ready" and (concern := _node_concern(node, condition, reason)):
             concerns.append(concern)
+    concerns.sort(key=lambda each: _URGENCY.get(each["kind"], len(_URGENCY)))
     return {
         "racks": racks,
         "reasons": reasons,
@@ -107,7 +109,7 @@ def _node_concern(node: Node, condition: str, reason: str | None) -> Json | None
         return None
     elif node.held_back_since is not None:
         kind, reason = "held-back", repair_text(node)
-    elif beyond_repair or (condition in (*_TROUBLED, "degraded") and not repair_text(node)):
+    elif beyond_repair or (condition in _TROUBLED and not repair_text(node)):
         kind = condition
     else:
         return None

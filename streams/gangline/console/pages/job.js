@@ -6,7 +6,7 @@ import { h } from "../lib/dom.js";
 import { duration, moment, number, plural, sentence } from "../lib/format.js";
 import { link } from "../lib/place.js";
 import { toneOf } from "../lib/states.js";
-import { cancelButton } from "../parts/actions.js";
+import { jobButtons } from "../parts/actions.js";
 import { attempts, timelineLegend } from "../parts/attempts.js";
 import { logCard } from "../parts/log.js";
 import { ago, badge, card, facts, heading, jobLink, loaded, meter, nodeLink, prose, stat, table } from "../parts/widgets.js";
@@ -16,7 +16,7 @@ export function jobPage(id) {
   const slot = use(path`console/jobs/${id}`);
   const job = slot.data;
   return [
-    heading(job?.name ?? `Job ${id}`, { crumb: "jobs", beside: job && badge(job.state), actions: job && cancelButton(job) }),
+    heading(job?.name ?? `Job ${id}`, { crumb: "jobs", beside: job && badge(job.state), actions: job && jobButtons(job) }),
     loaded(slot, details),
   ];
 }
@@ -29,7 +29,7 @@ function details(job) {
   return [
     job.why ? why(job.why) : job.reason && h("div.notice", { class: toneOf(job.state) }, h("p", prose(sentence(job.reason)))),
     job.array
-      ? h("div.notice", h("p", `${sentence(arrayText(job.array))}. `, h("a", { href: link("jobs", null, { array: job.id }) }, "List its members")))
+      ? h("div.notice.plain", h("p", `${sentence(arrayText(job.array))}. `, h("a", { href: link("jobs", null, { array: job.id }) }, "List its members")))
       : h(
           "div.stats",
           stat("Devices", number(job.total_devices), `in ${plural(job.replicas, "replica")}`),
@@ -48,7 +48,7 @@ function details(job) {
         "div.stack",
         card("Details", {}, about(job)),
         job.placement.length > 0 && card("Replicas", { flush: true, class: "capped" }, replicas(job)),
-        job.spec && card("Specification", { flush: true }, h("pre.code", { tabindex: 0 }, JSON.stringify(job.spec, null, 2))),
+        job.spec && card("Specification", { flush: true }, h("pre.code", { tabindex: 0 }, JSON.stringify(job.spec, omitUnset, 2))),
       ),
     ),
   ];
@@ -68,7 +68,12 @@ function why({ reason, never, nodes, jobs_ahead: ahead, estimated_start: start, 
   );
 }
 
+function omitUnset(_, value) {
+  return value === null || (typeof value === "object" && !Object.keys(value).length) ? undefined : value;
+}
+
 function about(job) {
+  const failure = job.first_failure;
   return facts([
     ["Id", job.id],
     ["User", h("a", { href: link("jobs", null, { user: job.user }) }, job.user)],
@@ -76,6 +81,7 @@ function about(job) {
     ["Project", job.project],
     ["Priority", job.priority],
     ["Array", job.member_of && [`index ${job.index} of `, jobLink(job.member_of, job.member_of)]],
+    ["Failed first", failure && [`rank ${failure.rank} on `, nodeLink(failure.node), `, with code ${failure.exit_code} in attempt ${failure.attempt}`]],
     ["Submitted", moment(job.submitted)],
     ["Ended", job.ended && moment(job.ended)],
   ]);

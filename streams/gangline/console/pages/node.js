@@ -3,7 +3,7 @@
 import { path } from "../lib/api.js";
 import { use } from "../lib/data.js";
 import { h } from "../lib/dom.js";
-import { memory, moment, number, plural, sentence } from "../lib/format.js";
+import { memory, moment, number, plural } from "../lib/format.js";
 import { link } from "../lib/place.js";
 import { DEVICE_STATES, toneOf } from "../lib/states.js";
 import { releaseButton, serviceButtons } from "../parts/actions.js";
@@ -106,6 +106,6 @@ function history(node) {
   const entries = [...node.history, ...repairs].sort((a, b) => a.time - b.time).reverse();
   if (!entries.length) return empty("Nothing has befallen it", null, "check");
   const item = ({ time, mark, text }) =>
-    h("li", h("div.row", h("a", { href: link("nodes", node.name, { at: time }), title: "Show it as it was then" }, moment(time)), mark), h("p", sentence(text)));
+    h("li", h("div.row", h("a", { href: link("nodes", node.name, { at: time }), title: "Show it as it was then" }, moment(time)), mark), h("p", text));
   return h("ul.feed", { tabindex: 0, "aria-label": "History" }, entries.map(item));
 }

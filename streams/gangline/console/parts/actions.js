@@ -22,8 +22,19 @@ function confirmed(label, { address, done, send = () => undefined, text, fields,
   return action(label, () => openForm({ verb: label, body: () => [h("p", text), fields], act, ...form }), kind);
 }
 
-export function cancelButton(job) {
+export function jobButtons(job) {
   if (!job.owned || ENDED.includes(job.state)) return null;
+  const order = (label, verb, text, done) =>
+    confirmed(label, { title: `${label} ${job.name}?`, text, address: path`jobs/${job.id}/${verb}`, done: `${done} ${job.name}` });
+  return [
+    job.held && order("Unhold", "unhold", "It may start again.", "Let go of"),
+    !job.held && job.state === "pending" && order("Hold", "hold", "It does not start until it is let go.", "Held"),
+    !job.array && job.state === "running" && order("Requeue", "requeue", "It is stopped, and waits for a new attempt.", "Requeued"),
+    cancelButton(job),
+  ];
+}
+
+function cancelButton(job) {
   return confirmed("Cancel job", {
     title: `Cancel ${job.name}?`,
     text: `Job ${job.id} of ${job.user} is stopped, and will not start again.`,

@@ -73,7 +73,7 @@ function causeStep({ detail, trace, cause }) {
     { class: toneOf(cause ?? trace?.cause) },
     h("span.label", "Cause", trace && ` · ${moment(trace.time)}`),
     h("strong", detail),
-    fault && h("span", [fault.level && `Level ${fault.level}`, `seen ${plural(fault.count, "time")}`, fault.message].filter(Boolean).join(" · ")),
+    fault && h("span", [fault.level && `Level ${fault.level}`, fault.count > 1 && `seen ${fault.count} times`, fault.message].filter(Boolean).join(" · ")),
     trace?.node && h("a", { href: link("nodes", trace.node, { at: trace.time }) }, `See ${trace.node} at that moment`),
   );
 }

@@ -1,6 +1,6 @@
 // Where each rack and node goes on the map: as large as will fit, with devices while there is room.
 
-const DEVICE_SIZES = [22, 19, 16, 14, 12, 10, 8, 6];
+const DEVICE_SIZES = [24, 22, 20, 18, 17, 16, 15, 14, 13, 12, 11, 10, 9, 8, 7, 6];
 const NODE_SIZES = [16, 13, 11, 9, 8, 7, 6, 5, 4];
 const DEVICES_IN_A_ROW = 8;
 export const LABEL_HEIGHT = 17;
@@ -15,7 +15,10 @@ export function layOut(racks, width, height) {
     }),
     ...NODE_SIZES.map((pitch) => ({ pitch, devices: false, gapX: 0, gapY: 0, w: pitch, h: pitch })),
   ];
-  const scale = scales.find((each) => flow(racks, each, width).height <= height) ?? scales.at(-1);
+  const fitting = scales.filter((each) => flow(racks, each, width).height <= height);
+  // A slightly smaller map is better than one with a rack or two alone on its last row.
+  const near = fitting.filter((each) => each.devices && each.pitch >= Math.max(0.7 * fitting[0].pitch, 10));
+  const scale = near.find((each) => flow(racks, each, width).isTidy) ?? fitting[0] ?? scales.at(-1);
   const { blocks, height: used } = flow(racks, scale, width);
   const spots = blocks.flatMap(({ rack, x, y, columns }) =>
     rack.nodes.map((node, index) => ({
@@ -31,7 +34,7 @@ const labelHeight = ({ devices, pitch }) => (devices || pitch >= 8 ? LABEL_HEIGH
 
 function flow(racks, scale, width) {
   const [stepX, stepY] = [scale.w + scale.gapX, scale.h + scale.gapY];
-  const margin = scale.devices ? 16 : Math.min(scale.pitch, 12) - 1;
+  const margin = scale.devices ? Math.max(scale.pitch - 2, 10) : Math.min(scale.pitch, 12) - 1;
   const fitting = Math.max(1, Math.floor((width + scale.gapX) / stepX));
   let [x, y, bottom] = [0, 0, 0];
   const blocks = racks.map((rack) => {
@@ -47,5 +50,5 @@ function flow(racks, scale, width) {
     bottom = Math.max(bottom, y + labelHeight(scale) + Math.ceil(count / columns) * stepY);
     return block;
   });
-  return { blocks, height: bottom };
+  return { blocks, height: bottom, isTidy: y === 0 || x > 0.6 * width };
 }
