@@ -92,7 +92,8 @@ def notices_of(record: JournalRecord, known: Knowledge) -> Iterator[Notice]:
 
 def _ended(job: Job, time: int) -> Iterator[Notice]:
     if job.outcome in _ENDINGS and not job.membership:
-        yield _about(job, _ENDINGS[job.outcome], str(time), time, job.outcome, job.reason)
+        what = "was cancelled" if job.outcome is Outcome.CANCELLED else job.outcome
+        yield _about(job, _ENDINGS[job.outcome], str(time), time, what, job.reason)
 
 
 def _interrupted(job: Job, cause: Cause, time: int, known: Knowledge) -> Iterator[Notice]:
