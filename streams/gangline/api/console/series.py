@@ -12,7 +12,8 @@ POINTS = 120
 
 def series(chronicles: list[Chronicle], span: int | None, end: int) -> Json:
     """Exact means over equal parts of the `span` before `end`, or of all the time before it."""
-    first = min(filter(None, (each.first_time() for each in chronicles)), default=end)
+    firsts = [each.first_time() for each in chronicles]
+    first = min((time for time in firsts if time is not None), default=end)
     start = min(first if span is None else max(first, end - span), end - POINTS)
     times = [start + (end - start) * n // POINTS for n in range(POINTS + 1)]
     sums = np.zeros((POINTS + 1, 3))
