@@ -71,6 +71,9 @@ class Rendezvous(Value, frozen=True):
     framework: Annotated[str | None, "Whose variables to set."]
     roles: Annotated[list[RoleSize], "Every role."]
     ascend: Annotated[Ascend | None, "Null for the framework's own conventions."] = None
+    port_by_rank: Annotated[
+        bool, "It has a port for every rank, so that no replica's changes when another moves."
+    ] = False
 
 
 def ports_needed(framework: str | None, most_on_one_address: int) -> int:

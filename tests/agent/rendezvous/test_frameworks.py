@@ -1,6 +1,12 @@
 import json
 
-from tests.agent.rendezvous.gangs import pairs, told
+import pytest
+from msgspec.structs import replace
+
+from gangline.agent.rendezvous import variables
+from gangline.model.base import Refused
+from gangline.model.rendezvous import Member
+from tests.agent.rendezvous.gangs import pairs, start_of, told
 
 
 def test_pytorch_serves_torchrun_and_a_bare_script():
@@ -21,6 +27,19 @@ def test_tensorflow_tasks_that_share_a_host_get_a_port_each():
     assert configs == [
         {"cluster": cluster, "task": {"type": kind, "index": index}} for kind, index in tasks
     ]
+
+
+def test_tensorflow_survivors_keep_their_ports_when_a_replacement_joins_their_host():
+    start = start_of("tensorflow", [("worker", 2, 0)])
+    start = replace(start, rendezvous=replace(start.rendezvous, port_by_rank=True))
+    for members in [Member("a", "a", [0]), Member("b", "b", [1])], [Member("b", "b", [0, 1])]:
+        config = json.loads(variables(start, 0, members)["TF_CONFIG"])
+        assert config["cluster"]["worker"][1] == "b:2225"
+
+
+def test_a_tf_config_that_no_process_could_be_given_is_refused():
+    with pytest.raises(Refused, match="10,000 replicas exceeds Linux's limit"):
+        told("tensorflow", [("worker", 10_000, 0)])
 
 
 def test_jax_keeps_all_the_devices_of_a_replica():

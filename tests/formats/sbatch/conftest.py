@@ -1,8 +1,10 @@
+import contextlib
 import json
 import os
 import re
 import signal
 import subprocess
+from pathlib import Path
 
 import psutil
 import pytest
@@ -42,7 +44,12 @@ class Nodes:
                     role.program.command,
                     cwd=role.program.workdir,
                     env=role.program.env
-                    | {"USER": "ada", "HOME": str(self.folder), "CUDA_VISIBLE_DEVICES": devices}
+                    | {
+                        "USER": "ada",
+                        "HOME": str(self.folder),
+                        "TMPDIR": str(self.folder),
+                        "CUDA_VISIBLE_DEVICES": devices,
+                    }
                     | {f"GANGLINE_{name}": value for name, value in ours.items()},
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
@@ -59,9 +66,18 @@ class Nodes:
         """As an agent does: only those with a handler."""
         (self.folder / "stop").write_text("time limit")
         for process in self.processes():
-            status = self.folder.joinpath(f"/proc/{process.pid}/status").read_text()
-            if int(re.search(r"SigCgt:\s*(\w+)", status)[1], 16) >> (number - 1) & 1:
-                process.send_signal(number)
+            with contextlib.suppress(OSError, psutil.NoSuchProcess):
+                status = Path(f"/proc/{process.pid}/status").read_text()
+                if int(re.search(r"SigCgt:\s*(\w+)", status)[1], 16) >> (number - 1) & 1:
+                    process.send_signal(number)
+
+    def kill(self):
+        for process in self.processes():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+        for each in self.replicas:
+            each.communicate()
+        self.replicas = []
 
     def finish(self, code=0):
         outputs = [each.communicate(timeout=60)[0] for each in self.replicas]
@@ -82,5 +98,4 @@ class Nodes:
 def nodes(tmp_path):
     started = Nodes(tmp_path)
     yield started
-    for process in started.processes():
-        process.kill()
+    started.kill()

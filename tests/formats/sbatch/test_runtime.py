@@ -1,4 +1,7 @@
+import contextlib
 import stat
+
+import psutil
 
 from tests.support.cluster import eventually
 
@@ -102,8 +105,19 @@ def test_last_words_outlast_a_stop_and_nothing_is_open_to_other_users(nodes):
     ready(nodes)
     [folder] = nodes.folder.glob(".gangline-*")
     assert stat.S_IMODE(folder.stat().st_mode) == 0o700
-    everyone = [each for each in nodes.processes() if each.ppid() and each.name() != "sleep"]
-    assert not any("42x" in word or "PRIVATE" in word for p in everyone for word in p.cmdline())
-    for process in everyone:
-        process.terminate()
+    arguments = []
+    for process in nodes.processes():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            arguments += process.cmdline()
+            process.terminate()
+    assert arguments and not any("42x" in word or "PRIVATE" in word for word in arguments)
     assert nodes.finish(143).count("saved") == 2
+
+
+def test_a_restart_clears_what_a_killed_attempt_left(nodes, monkeypatch):
+    monkeypatch.setattr("secrets.token_hex", lambda _: "same")
+    nodes.start(TWO + TASK.format("TERM") + "wait")
+    ready(nodes)
+    nodes.kill()
+    assert list(nodes.folder.glob(".gangline-*"))
+    assert nodes.run(TWO + "echo again", ATTEMPT="1") == ["again"]

@@ -12,7 +12,7 @@ RANK_TABLE = "hccl.json"
 
 
 def variables(start: Start, rank: int, members: list[Member]) -> dict[str, str]:
-    """For one of the start's launches. It takes time linear in the gang."""
+    """For one of the start's launches. Raises Refused if no process could hold them."""
     return _teller(start, members)(start, rank)
 
 

@@ -3,7 +3,10 @@
 import msgspec
 
 from gangline.agent.rendezvous.layout import Layout, Seat, counting, endpoint
+from gangline.model.base import Refused
 from gangline.model.commands import Start
+
+_VARIABLE_BYTES = 128 * 1024
 
 
 def variables(start: Start, layout: Layout, seat: Seat) -> dict[str, str]:
@@ -37,7 +40,10 @@ def _pytorch(start: Start, layout: Layout, seat: Seat) -> dict[str, object]:
 def _tensorflow(start: Start, layout: Layout, seat: Seat) -> dict[str, object]:
     kind, index, _ = layout.tasks[seat.rank]
     config = {"cluster": layout.task_endpoints, "task": {"type": kind, "index": index}}
-    return {"TF_CONFIG": msgspec.json.encode(config).decode()}
+    if len(b"TF_CONFIG=" + (text := msgspec.json.encode(config))) >= _VARIABLE_BYTES:
+        limit = f"Linux's limit of {_VARIABLE_BYTES // 1024} KiB for a variable"
+        raise Refused(f"TF_CONFIG for {len(layout.seats):,} replicas exceeds {limit}")
+    return {"TF_CONFIG": text.decode()}
 
 
 def _jax(start: Start, layout: Layout, seat: Seat) -> dict[str, object]:

@@ -21,7 +21,7 @@ class Seat(NamedTuple):
 class Layout:
     def __init__(self, gang: Rendezvous, members: list[Member], port: int) -> None:
         self.framework, self.roles, self.port = gang.framework, gang.roles, port
-        self._ascend = gang.ascend or Ascend()
+        self._ascend, self._port_by_rank = gang.ascend or Ascend(), gang.port_by_rank
         first = gang.roles[0]
         self.leader = first if first.name.lower() in LEADERS.get(gang.framework or "", ()) else None
         self.devices = sum(role.replicas * role.devices for role in gang.roles)
@@ -56,7 +56,11 @@ class Layout:
             kind = name if name in _TENSORFLOW_TASKS else "worker"
             if seat.role is self.leader and not seat.rank:
                 kind = "chief"
-            port = self.port + SHARED_PORTS + at_address[address]
+            port = (
+                self.port
+                + SHARED_PORTS
+                + (seat.rank if self._port_by_rank else at_address[address])
+            )
             tasks[seat.rank] = kind, of_type[kind], endpoint(address, port)
             of_type[kind] += 1
             at_address[address] += 1

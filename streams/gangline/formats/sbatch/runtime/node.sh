@@ -61,11 +61,17 @@ install_commands() {
     done
 }
 
+remove_folder() {
+    enter_folder && rm -rf -- "$mark" ./* 2>/dev/null && rmdir -- "$folder"
+}
+
 meet() {
     local up
     if ((me == 0)); then
-        for ((up = 0; up < GANGLINE_ATTEMPT; up++)); do rm -rf -- "${folder%.*}.$up"; done
-        mkdir -m 700 -- "$folder" && cd -P -- "$folder" && [[ -O . ]] && up=(./*) &&
+        for ((up = 0; up < GANGLINE_ATTEMPT; up++)); do
+            (folder=${folder%.*}.$up mark=${mark%.*}.$up remove_folder)
+        done
+        mkdir -m 700 -- "$folder" && cd -P -- "$folder" && [[ -O . ]] && chmod 700 . && up=(./*) &&
             ((${#up[@]} == 0)) && : >"$mark" || die "cannot make the private folder $folder"
     else
         until : "${folder%/*}"/.gangline-* && enter_folder; do
@@ -185,7 +191,7 @@ hear() {
 }
 
 leave() {
-    ((me == 0)) && enter_folder && rm -rf -- "$mark" ./* 2>/dev/null && rmdir -- "$folder"
+    ((me == 0)) && remove_folder
     rm -rf -- "$tools"
 }
 

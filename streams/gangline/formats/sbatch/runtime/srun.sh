@@ -1,5 +1,5 @@
 # Stands in for srun: orders tasks on the job's nodes, and passes on their output and exit codes.
-# `long_names`, `flags` and `options` come from srun.py.
+# `long_names`, `flags` and `options` come from options.py.
 
 variables=$1 here=$PWD
 shift
