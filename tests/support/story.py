@@ -2,6 +2,7 @@
 
 from gangline.core.commands import gangs_to_publish, issue_commands
 from gangline.core.queue_rows import why
+from gangline.core.reservations.rows import reservation_row
 from gangline.core.rows import job_rows, node_row, replica_rows
 from gangline.core.state import Changes
 from gangline.core.step import step
@@ -60,6 +61,13 @@ class Story:
     def job(self, name):
         (row,) = self.jobs(name)
         return row
+
+    def reservation(self, name):
+        """Its row, or the reason for which it was refused."""
+        for answer in self.world.stage.bookings.answers:
+            if not isinstance(answer, str) and answer[0].spec.name == name:
+                return answer[1]
+        return reservation_row(self.state, self.state.calendar.named(name), self.world.now)
 
     def node(self, name):
         return node_row(self.state, self.state.nodes[name])

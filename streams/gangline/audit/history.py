@@ -1,4 +1,4 @@
-"""Every decision about one job or node, each with the inputs that led to it."""
+"""Every decision about one job, node or reservation, each with the inputs that led to it."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -12,6 +12,12 @@ from gangline.model import requests as r
 from gangline.model.base import Refused
 from gangline.model.journal import JournalInput
 from gangline.model.nodes import NodeReport
+from gangline.model.reservation_events import (
+    ReservationBegan,
+    ReservationBooked,
+    ReservationEnded,
+    ReservationEvent,
+)
 
 MOST_CAUSES = 8
 
@@ -57,6 +63,42 @@ def node_history(steps: Iterable[Step], node: str) -> list[dict[str, Any]]:
             entries.append(_entry(step, events, causes or (step.inputs if placed else [])))
     if not entries:
         raise Refused(f"no node in the journal is named {node}")
+    return entries
+
+
+def reservation_history(steps: Iterable[Step], name_or_id: str) -> list[dict[str, Any]]:
+    """A name stands for every reservation that has had it. Refusals are included."""
+    known: set[str] = set()
+    entries = []
+    for step in steps:
+        for event in step.events:
+            if isinstance(event, ReservationBooked) and name_or_id in (
+                event.spec.name,
+                event.reservation,
+            ):
+                known.add(event.reservation)
+        asked = {
+            message.request
+            for message in (each.message for each in step.inputs)
+            if isinstance(message, r.ReservationRequest)
+            and (
+                message.spec.name == name_or_id
+                if isinstance(message, r.AddReservation)
+                else message.reservation in known
+            )
+        }
+        events: list[e.Event] = [
+            each
+            for each in step.events
+            if (isinstance(each, ReservationEvent) and each.reservation in known)
+            or (isinstance(each, e.RequestAnswered) and each.refusal and each.request in asked)
+        ]
+        if events:
+            causes = [each for each in step.inputs if _concerns(each, asked, set())]
+            by_time = all(isinstance(each, ReservationBegan | ReservationEnded) for each in events)
+            entries.append(_entry(step, events, causes or ([] if by_time else step.inputs)))
+    if not entries:
+        raise Refused(f"no reservation in the journal has the name or id {name_or_id}")
     return entries
 
 

@@ -8,11 +8,14 @@ from msgspec.structs import asdict
 from gangline.core.conditions import remedy_text
 from gangline.model import events as e
 from gangline.model import requests as r
+from gangline.model import reservation_events as b
 from gangline.model.access import Grant
 from gangline.model.faults import FaultTally, Verdict
 from gangline.model.journal import Input
 from gangline.model.nodes import NodeReport
+from gangline.model.reservations import Slot
 from gangline.model.units import format_duration, format_span, plural
+from gangline.model.wording import format_instant
 
 
 def event(what: e.Event) -> str:
@@ -27,6 +30,8 @@ def event(what: e.Event) -> str:
                 f"job {what.job} is {'held' if what.held else 'not held'}, in queue {what.queue},"
                 f" with priority {what.priority} and time limit {limit}"
             )
+        case e.RequestAnswered(refusal=str()):
+            return f"the request is refused: {what.refusal}"
         case e.DependencyMet():
             return f"job {what.job} no longer waits for job {what.awaited}"
         case e.TurnCame():
@@ -87,6 +92,8 @@ def event(what: e.Event) -> str:
             return f"{what.node} is {what.service}" + (f": {what.reason}" if what.reason else "")
         case e.FaultChanged():
             return f"{what.node}: {what.tally.label} {_verdict(what.tally, what.verdict)}"
+        case b.ReservationEvent():
+            return f"reservation {what.reservation}{_booking(what)}"
         case e.NodeEvent() if words := _health(what):
             return f"{what.node}{words}"
     return _plainly(what)
@@ -128,6 +135,32 @@ def _health(what: e.NodeEvent) -> str | None:
     return None
 
 
+def _booking(what: b.ReservationEvent) -> str:
+    """What follows the reservation's id."""
+    match what:
+        case b.ReservationBooked():
+            return f" ({what.spec.name}) is booked for {what.user}: {_slots(what.slots)}"
+        case b.ReservationRebound():
+            return f": slot {what.slot} is now on {_some(what.nodes)}"
+        case b.ReservationMoved():
+            return f" is {what.reason}"
+        case b.ReservationDropped():
+            return f" is dropped: {what.reason}"
+        case b.ReservationRestored():
+            return f" is restored: {_slots(what.slots)}"
+        case b.ReservationDeleted():
+            return f" is deleted by {what.by}"
+        case b.ReservationBegan():
+            return " begins"
+    return " is over" if isinstance(what, b.ReservationEnded) else " is forgotten"
+
+
+def _slots(slots: list[Slot]) -> str:
+    start, end = min(slot.start for slot in slots), max(slot.end for slot in slots)
+    nodes = _some(node for slot in slots for node in slot.nodes)
+    return f"{format_instant(start)} to {format_instant(end)}, on {nodes}"
+
+
 def _verdict(tally: FaultTally, verdict: Verdict) -> str:
     if verdict.levels:
         link = " for its network link" if verdict.link else ""
@@ -149,6 +182,12 @@ def given(what: Input) -> str:
             return f"{what.user} {verb} job {what.job}"
         case r.RequeueJob():
             return f"{what.user} requeued job {what.job}"
+        case r.AddReservation():
+            return f"{what.user} asked for reservation {what.spec.name}"
+        case r.UpdateReservation():
+            return f"{what.user} asked to change reservation {what.spec.name}"
+        case r.DeleteReservation():
+            return f"{what.user} asked to delete reservation {what.reservation}"
         case r.IssueToken():
             return f"{what.user} issued token {what.grant.id}"
         case r.RevokeToken():

@@ -10,6 +10,7 @@ from statistics import median_low
 
 from msgspec.structs import replace
 
+from gangline.audit.bookings import RecordedBookings
 from gangline.audit.happenings import Happenings
 from gangline.audit.source import Step
 from gangline.core.records import Attempt, Job, Pool
@@ -23,7 +24,7 @@ from gangline.model.jobs import Outcome as JobOutcome
 from gangline.model.units import plural
 from gangline.sim.accounts import Accounts
 from gangline.sim.checker import Checker
-from gangline.sim.outcome import Outcome, conclude, is_whole
+from gangline.sim.outcome import Outcome, add_reservations, conclude, is_whole
 from gangline.sim.progress import Progress
 from gangline.sim.stage import Costs
 
@@ -54,12 +55,14 @@ class Recorded:
                 started, self._origin = True, step.time
                 self._accounts = Accounts(self._state, step.time)
                 self._happenings = Happenings(step.time)
+                self._bookings = RecordedBookings(self._state, step.time)
             self._note_troubles(step)
             step.apply(self._state)
             self._note_gates(step)
             self._checker.observe(step.time, step.events)
             self._accounts.observe(step.events)
             self._happenings.take(step)
+            self._bookings.take(step)
         if not started:
             raise Refused(f"the journal has no step of pool {pool}")
         self._end = self._state.pool.time - self._origin
@@ -67,6 +70,9 @@ class Recorded:
         end = self._state.pool.time if self._state.jobs or not self._accounts.jobs else None
         self.outcome: Outcome = conclude(
             "recorded", self._accounts, self._useful, end, self._checker.violations
+        )
+        add_reservations(
+            self.outcome, self._accounts, self._bookings.answered, self._checker.plan.ready
         )
 
     def _note_troubles(self, step: Step) -> None:
@@ -113,15 +119,24 @@ class Recorded:
             self._find_dead_nodes(job)
         workload = w.Workload(jobs=[self._job(job) for job in recorded])
         workload.happenings = sorted(
-            self._happenings.found + self._requeues, key=lambda each: each.at_ms
+            [*self._happenings.found, *self._bookings.found, *self._requeues],
+            key=lambda each: each.at_ms,
         )
         if self._let_in:
             workload.notes.append(
                 "jobs that were held, waited for others or belong to arrays are played as plain"
                 " jobs, from when they joined their queues"
             )
-        if self._state.jobs:
+        if (
+            self._state.jobs
+            or any(
+                not isinstance(each, w.Unreserve) and each.spec.period_ms
+                for each in self._bookings.found
+            )
+            or self._state.calendar.open
+        ):
             workload.until_ms = self._end
+        if self._state.jobs:
             unfinished = plural(len(self._state.jobs), "job")
             workload.notes.append(
                 f"{unfinished} had not ended, so both sides stop where the journal does"

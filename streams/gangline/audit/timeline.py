@@ -7,6 +7,7 @@ from typing import Any
 
 from gangline.audit.source import Step
 from gangline.core.records import Pool
+from gangline.core.reservations.rows import ReservationRow, reservation_row
 from gangline.core.rows import JobRow, NodeRow, job_rows, node_row
 from gangline.core.state import Changes, State
 from gangline.model.base import Refused
@@ -59,7 +60,9 @@ def state_at(steps: Iterable[Step], moment: str) -> dict[str, Any]:
     at, states = fold(steps, moment, keep_finished=True)
     jobs: list[JobRow] = []
     nodes: list[NodeRow] = []
+    reservations: list[ReservationRow] = []
     for state in states:
+        reservations += [reservation_row(state, each, at) for each in state.reservations.values()]
         jobs += map(job_rows(state), state.changes.jobs.values() if state.changes else ())
         nodes += [node_row(state, node) for node in state.nodes.values()]
-    return {"at": at / 1000, "jobs": jobs, "nodes": nodes}
+    return {"at": at / 1000, "jobs": jobs, "nodes": nodes, "reservations": reservations}

@@ -19,7 +19,10 @@ def on_cluster(workload: w.Workload, nodes: list[w.SimNode]) -> w.Workload:
     heirs |= dict(zip([name for name in recorded if name not in heirs], spare, strict=False))
     happenings: list[w.Happening] = []
     for what in workload.happenings:
-        if not isinstance(what, w.NodeHappening | w.Join):
+        if isinstance(what, w.Reserve | w.Rebook) and (named := what.spec.maintenance):
+            if theirs := [heirs[name].name for name in named if name in heirs]:
+                happenings.append(replace(what, spec=replace(what.spec, maintenance=theirs)))
+        elif not isinstance(what, w.NodeHappening | w.Join):
             happenings.append(what)
         elif not isinstance(what, w.Join) and (heir := heirs.get(what.node)):
             if isinstance(what, w.Fault | w.Reset | w.Release) and what.device and heir.devices:

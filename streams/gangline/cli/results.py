@@ -101,7 +101,7 @@ def document(outcomes: list["Outcome"]) -> dict[str, Any]:
         "jobs": first.jobs,
         "nodes": first.nodes,
         "queues": first.queues,
-        "reservations": [],
+        "reservations": first.reservations,
         "summary": first.summary,
         "applications": first.applications,
         "violations": [{"time": each.time / 1000, "what": each.what} for each in first.violations],
@@ -114,11 +114,13 @@ def document(outcomes: list["Outcome"]) -> dict[str, Any]:
 def describe(outcomes: list["Outcome"]) -> str:
     import msgspec
 
-    from gangline.sim.figures import headline_table, wait_table
+    from gangline.sim.figures import headline_table, reservation_table, wait_table
 
     first, sections = outcomes[0], []
     if len(outcomes) == 1 and 0 < len(first.jobs) <= JOBS_LISTED:
         sections.append(job_table(msgspec.to_builtins(first.jobs), first.summary["duration_s"]))
+    if len(outcomes) == 1 and 0 < len(first.reservations) <= JOBS_LISTED:
+        sections.append(table(*reservation_table(first)))
     sections.append(table(*headline_table(outcomes)).lstrip("\n"))
     for group, title in [("by_size", "devices"), ("by_queue", "queue")]:
         if 1 < len(first.summary[group]) <= GROUPS_LISTED:

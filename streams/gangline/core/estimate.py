@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from gangline.core.placement.holds import find_hold
 from gangline.core.records import Job
+from gangline.core.reservations.fence import Fence
 from gangline.core.schedule import claimed_nodes
 from gangline.core.sharing.order import Turns
 from gangline.core.sharing.spares import kept_from
@@ -28,7 +29,8 @@ def estimate_start(state: State, job: Job, now: int) -> Estimate | None:
     if job.claim:
         graces = [state.jobs[each].spec.stop_ms for each in job.claim.victims if each in state.jobs]
         return Estimate(state.pool.time + max(graces, default=0), True, 0)
-    closed = claimed_nodes(state) | kept_from(state, line)
+    booked = Fence(state).rooms(state.supply(state.capacity.usable), job.spec)
+    closed = booked | claimed_nodes(state) | kept_from(state, line)
     hold = find_hold(state, line.demand, closed, limits.DURATION_MS, 0)
     if hold is None or state.queues.is_stopped(line.queue):
         return None

@@ -1,6 +1,6 @@
 """Apply events to the state. Nothing here decides, so any release can fold any journal."""
 
-from gangline.core.folding import attempts, jobs, nodes, pool  # noqa: F401  (they fill the table)
+from gangline.core.folding import attempts, jobs, nodes, pool, reservations  # noqa: F401  (they fill the table)
 from gangline.core.folding.rules import RULES
 from gangline.core.records import Answer, Ending
 from gangline.core.state import State

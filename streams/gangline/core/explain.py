@@ -10,6 +10,9 @@ from gangline.core.placement.rings import is_legal
 from gangline.core.placement.room import Room
 from gangline.core.placement.supply import Supply
 from gangline.core.records import Node
+from gangline.core.reservations.explain import why_kept_out, why_member_waits
+from gangline.core.reservations.fence import Fence
+from gangline.core.reservations.occupancy import reservation_of
 from gangline.core.schedule import claimed_nodes
 from gangline.core.sharing.preemption import Search
 from gangline.core.sharing.quotas import exceeded, held, promised
@@ -17,8 +20,9 @@ from gangline.core.sharing.spares import kept_from
 from gangline.core.sharing.victims import Claims
 from gangline.core.sharing.waiting import Line
 from gangline.core.state import State
-from gangline.model.shapes import CPU, DEVICES, MEMORY, WHOLE, from_milli
-from gangline.model.units import format_memory, plural
+from gangline.model.shapes import DEVICES, WHOLE
+from gangline.model.units import plural
+from gangline.model.wording import amount_text
 
 FITS = "with room"
 
@@ -28,11 +32,14 @@ def why_waiting(state: State, line: Line) -> str:
     capacity.refresh()
     if never := why_never(state, line):
         return never
+    job = state.jobs[line.first]
+    if (reservation := reservation_of(state, job)) and not state.queues.is_stopped(line.queue):
+        return why_member_waits(state, job, demand, reservation)
     if state.queues.is_stopped(line.queue):
         return f"queue {line.queue} is stopped"
     if (claim := state.jobs[line.first].claim) and claim.victims:
         return f"waiting for {plural(len(claim.victims), 'preempted job')} to stop"
-    if over := exceeded(state, line, line.amounts, changes := promised(state)):
+    if over := exceeded(state, line.queue, line.user, line.amounts, changes := promised(state)):
         account, resource = over
         most = dict(state.queues.ceilings(line.queue, line.user))[account][resource]
         used = amount_text(resource, held(state, account, resource, changes))
@@ -41,6 +48,8 @@ def why_waiting(state: State, line: Line) -> str:
     if plan_gang(demand, supply, policy):
         if not plan_gang(demand, supply.but(kept_from(state, line)), policy):
             return "there is room, but it is kept as a spare for another job's recovery"
+        if kept := why_kept_out(state, job, demand, supply):
+            return kept
         return "there is room, but it is held for a job that is ahead of this one"
     shortfall = _shortfall(demand, supply)
     if not plan_gang(demand, state.supply(capacity.usable), policy):
@@ -82,14 +91,6 @@ def ruled_out(state: State, demand: Demand, index: RoomIndex) -> Counter[str]:
             )
         counts[objection(node) or (causes[bucket] if bucket else _absence(node))] += 1
     return counts
-
-
-def amount_text(resource: str, amount: int) -> str:
-    if resource == MEMORY:
-        return f"{format_memory(amount)} of memory"
-    if resource == DEVICES:
-        return f"{from_milli(amount):,} device{'' if 0 < amount <= WHOLE else 's'}"
-    return f"{from_milli(amount):,} CPU" if resource == CPU else f"{amount:,} {resource}"
 
 
 def _owner(account: str) -> str:
@@ -154,9 +155,8 @@ def _shortfall(demand: Demand, supply: Supply) -> str:
 def _by_preempting(state: State, line: Line) -> str:
     if not state.pool.policy.preemption or not (claims := Claims(state, line, promised(state))):
         return ""
-    search = Search(
-        state, line, claims, claimed_nodes(state) | kept_from(state, line), promised(state)
-    )
+    closed = claimed_nodes(state) | kept_from(state, line)
+    search = Search(state, line, claims, closed, promised(state), Fence(state))
     supply = search.supply_without(claims.allowed(claims.victims()))
     if plan_gang(line.demand, supply, state.pool.policy):
         return "; it will preempt others once they have had their minimum run time"

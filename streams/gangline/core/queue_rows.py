@@ -7,6 +7,7 @@ from msgspec import Struct
 from gangline.core.estimate import estimate_start
 from gangline.core.explain import ruled_out, why_never
 from gangline.core.records import Job
+from gangline.core.reservations.occupancy import reservation_of
 from gangline.core.rows import job_rows
 from gangline.core.sharing.order import Turns
 from gangline.core.state import State
@@ -89,7 +90,10 @@ def why(state: State, job: Job, now: int) -> Why:
             state, line.demand, capacity.installed if answer.never else capacity.free
         )
         answer.nodes = dict(counts.most_common())
-    if not answer.never and (estimate := estimate_start(state, job, max(now, state.pool.time))):
+    if reservation := reservation_of(state, job):
+        if (start := reservation.next_start(now)) and not reservation.is_under_way(now):
+            answer.estimated_start, answer.estimate_basis = start / 1000, "its reservation"
+    elif not answer.never and (estimate := estimate_start(state, job, max(now, state.pool.time))):
         answer.jobs_ahead, answer.estimated_start = estimate.jobs_ahead, estimate.start / 1000
         answer.estimate_basis = "time limits" if estimate.by_limits else "recent run times"
     return answer

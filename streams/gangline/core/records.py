@@ -72,6 +72,8 @@ class Attempt(Struct, gc=False):
     warned: bool = False
     # Whether a replica that was warned exited with an error.
     unclean: bool = False
+    # When the replicas that were last told to stop are killed.
+    gone_by: int = 0
     stopped_at: int | None = None
     blame_until: int | None = None
     end: int | None = None
@@ -286,6 +288,8 @@ class Pool(Struct):
     outage_ended: int = 0
     gaps: list[Gap] = []
     wake_at: int | None = None
+    bookings: int = 0
+    review_at: int | None = None
     arrivals: Arrivals = field(default_factory=Arrivals)
     mix: Mix = field(default_factory=Mix)
     recent: dict[str, Recent] = {}

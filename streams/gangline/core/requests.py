@@ -5,6 +5,7 @@ from gangline.core.health.repairs import release, reset_by_hand
 from gangline.core.health.service import set_service
 from gangline.core.health.silence import confirm_outage
 from gangline.core.jobs import orders
+from gangline.core.reservations.requests import answer_booking
 from gangline.core.turn import Turn
 from gangline.model import events as e
 from gangline.model import requests as r
@@ -20,6 +21,8 @@ def answer(turn: Turn, request: r.JobRequest | r.AdminRequest) -> None:
             job, refusal = orders.submit(turn, request)
         case r.CancelJob() | r.UpdateJob() | r.RequeueJob():
             job, refusal = request.job, orders.carry_out(turn, request)
+        case r.AddReservation() | r.UpdateReservation() | r.DeleteReservation():
+            refusal = answer_booking(turn, request)
         case r.SetService() | r.ResetDevice() | r.Release() if request.node not in turn.state.nodes:
             refusal = f"no node is named {request.node}"
         case r.SetService():

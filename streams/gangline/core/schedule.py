@@ -3,7 +3,7 @@
 from heapq import heapify, heappop, heappush
 from itertools import islice, takewhile
 
-from gangline.core.jobs.moves import grow_back, heed_warnings
+from gangline.core.jobs.moves import grow_back, heed_warnings, wishes
 from gangline.core.jobs.recovery import best_plan, risky_nodes
 from gangline.core.placement.allot import allot
 from gangline.core.placement.demand import Demand
@@ -12,6 +12,9 @@ from gangline.core.placement.plan import Plan, amounts_in, plan_gang
 from gangline.core.placement.room import Room
 from gangline.core.placement.supply import Supply
 from gangline.core.records import Job
+from gangline.core.reservations.fence import Fence, overrun
+from gangline.core.reservations.members import Share, serve_members
+from gangline.core.reservations.occupancy import reservation_of
 from gangline.core.sharing.evictor import THOROUGH_MS, Evictor
 from gangline.core.sharing.order import Place, Turns
 from gangline.core.sharing.quotas import exceeded, promised, within_limits
@@ -36,14 +39,22 @@ def schedule(turn: Turn) -> None:
     if not (state.capacity.refresh() or turn.jobs or turn.nodes or turn.reordered or woken):
         return
 
+    wanted: set[str] = set()
+
     def unclaimed(job: Job) -> Supply:
         state.capacity.refresh()
+        if reservation := reservation_of(state, job):
+            return Share(state, reservation).free(job)
         closed = claimed_nodes(state) | spare_nodes(state, but=job)
-        return state.supply(state.capacity.free).but(closed)
+        supply = state.supply(state.capacity.free).but(closed)
+        return Fence(state, wanted).around(supply, job.spec) if state.calendar.on_node else supply
 
     if state.ailing:
         heed_warnings(turn, unclaimed)
-    wake = _Pass(turn, thorough=woken).run() if state.waiting.line_of else None
+    fence = None
+    if state.calendar.on_node:
+        fence = Fence(state, wanted := serve_members(turn))
+    wake = _Pass(turn, fence, thorough=woken).run() if state.waiting.line_of else None
     if state.with_spares:
         keep_spares(turn)
     if state.shrunken and (ripe := grow_back(turn, unclaimed)) is not None:
@@ -59,11 +70,11 @@ def claimed_nodes(state: State, but: Line | None = None) -> dict[str, Room | Non
 
 
 class _Pass:
-    def __init__(self, turn: Turn, *, thorough: bool) -> None:
+    def __init__(self, turn: Turn, fence: Fence | None, *, thorough: bool) -> None:
         self._turn, self._state, self._policy = turn, turn.state, turn.state.pool.policy
-        self._thorough = thorough
+        self._fence, self._thorough = fence, thorough
         self._wakes: list[int] = []
-        self._evictor = Evictor(turn, self._wakes, thorough=thorough)
+        self._evictor = Evictor(turn, self._wakes, fence, thorough=thorough)
         self._tried = self._changes = 0
         # Those that could not start, in order, and the hold of each as far as it is known.
         self._blocked: list[tuple[Place, Line, Demand]] = []
@@ -96,7 +107,14 @@ class _Pass:
             lines = [*waiting.foremost(LINES_PER_QUEUE), *(line for line in fresh if line.key)]
         unseen = {line.key: line for line in lines if line.key not in seen}
         seen.update(unseen)
-        return [line for line in unseen.values() if not self._state.queues.is_stopped(line.queue)]
+        is_stopped, joined = self._state.queues.is_stopped, self._state.calendar.joined
+        return [
+            line
+            for line in unseen.values()
+            if not (
+                is_stopped(line.queue) or (line.reservation and joined(line.reservation, line.user))
+            )
+        ]
 
     def _serve(self, lines: list[Line]) -> bool:
         """Say whether later lines may still be served."""
@@ -137,9 +155,17 @@ class _Pass:
         if demand is None or line.key in self._over_limit:
             return False
         if self._policy.order is Order.STRICT:
-            return bool(plan_gang(demand, state.supply(state.capacity.usable), self._policy))
+            supply = state.supply(state.capacity.usable).but(self._booked(line))
+            return bool(plan_gang(demand, supply, self._policy))
         self._blocked.append((place, line, demand))
         return False
+
+    def _booked(self, line: Line) -> dict[str, Room | None]:
+        """As changes to the nodes when empty: what reservations would leave its first job."""
+        state = self._state
+        if not self._fence:
+            return {}
+        return self._fence.rooms(state.supply(state.capacity.usable), state.jobs[line.first].spec)
 
     def _note_claims(self) -> None:
         state = self._state
@@ -162,29 +188,38 @@ class _Pass:
                 risky = risky_nodes(state, job).keys() - job.claim.nodes
                 supply = supply.but(dict.fromkeys(sorted(risky)))
             # Planning is greedy, so having more to choose from can make it fail.
-            plan = self._plan(line, supply) or self._plan(line, supply, job.claim.nodes)
+            plan = self._plan(line, job, supply) or self._plan(line, job, supply, job.claim.nodes)
             if plan and not state.queues.is_stopped(line.queue):
                 self._start(job, plan)
             elif not expected:
                 self._turn.emit(NodesClaimed(job.id, [], []))
 
-    def _plan(self, line: Line, supply: Supply, only: list[str] | None = None) -> Plan | None:
+    def _plan(
+        self, line: Line, job: Job, supply: Supply, only: list[str] | None = None
+    ) -> Plan | None:
         state = self._state
         if line.size[0] > state.capacity.free.devices:
             return None
         if (demand := within_limits(state, line, self._promised)) is None:
             return None
         supply = supply.but(kept_from(self._state, line))
-        job = state.jobs[line.first]
-        plan = plan_gang(demand, supply, self._policy, None, only)
-        # Left to itself, a job that was stopped to grow might prefer to stay small and close.
-        if job.claim and job.id in state.shrunken and not state.gangs[job.id].ranks:
-            larger = demand.at_least(job.attempts[-1].size + 1)
-            if grown := plan_gang(larger, supply, self._policy, None, only):
-                demand, plan = larger, grown
+        if self._fence:
+            # Most that wait do not fit at all, which is much the cheaper question.
+            if not plan_gang(demand, supply, self._policy, None, only) or overrun(
+                state, job, job.spec
+            ):
+                return None
+            supply = self._fence.around(supply, job.spec)
+        for wish in wishes(state, job, demand):
+            if plan := plan_gang(wish, supply, self._policy, None, only):
+                break
         if plan and only is None:
-            plan = best_plan(state, job, demand, supply, plan)
-        if plan and self._policy.queues and exceeded(state, line, amounts_in(plan), self._promised):
+            plan = best_plan(state, job, wish, supply, plan)
+        if (
+            plan
+            and self._policy.queues
+            and exceeded(state, line.queue, line.user, amounts_in(plan), self._promised)
+        ):
             self._over_limit.add(line.key)
             return None
         return plan
@@ -192,13 +227,19 @@ class _Pass:
     def _start(self, job: Job, plan: Plan) -> None:
         self._turn.emit(allot(self._state, job, plan))
         self._state.capacity.refresh()
+        if self._fence:
+            self._fence.forget()
 
     def _start_one(self, line: Line, place: Place) -> bool:
-        state, job_id = self._state, line.first
-        if not (plan := self._plan(line, self._supply)):
+        state, job = self._state, self._state.jobs[line.first]
+        plan = self._plan(line, job, self._supply)
+        if not plan and self._fence and line.by_limit and line.by_limit[0][2] != job.id:
+            job = state.jobs[line.by_limit[0][2]]  # the shortest may end before a reservation
+            plan = self._plan(line, job, self._supply)
+        if not plan:
             return False
         # A large gang does better to wait a grace period than to take a node that just failed.
-        risky = risky_nodes(state, state.jobs[job_id]) if line.recovering else {}
+        risky = risky_nodes(state, job) if line.recovering else {}
         if any(spot.node in risky for spot in plan) and self._preempt_for(line, risky):
             return True
         if found := self._hold_against(place):
@@ -206,16 +247,20 @@ class _Pass:
             if not hold.nodes.isdisjoint(spot.node for spot in plan):
                 if holder.key not in self._around:
                     self._around[holder.key] = self._supply.but(leftovers(state, hold.plan))
-                if elsewhere := self._plan(line, self._around[holder.key]):
+                if elsewhere := self._plan(line, job, self._around[holder.key]):
                     plan = elsewhere
-                elif backfill := _ends_within(line, hold.certain_ms):
-                    job_id = backfill
+                elif (backfill := _ends_within(line, hold.certain_ms)) and (
+                    again := self._plan(line, state.jobs[backfill], self._supply)
+                    if self._fence
+                    else plan
+                ):
+                    job, plan = state.jobs[backfill], again
                 else:
                     self._wake_when_it_lapses(holder, hold)
                     return False
         if self._around and not self._held.isdisjoint(spot.node for spot in plan):
             self._around.clear()
-        self._start(state.jobs[job_id], plan)
+        self._start(job, plan)
         return True
 
     def _hold_against(self, place: Place) -> tuple[Line, Hold] | None:
@@ -226,7 +271,7 @@ class _Pass:
             if line.key not in self._holds and self._tried < HOLDS_TRIED:
                 horizon, job = self._horizon(line), self._state.jobs[line.first]
                 held_for = self._turn.now - self._turns.overdue_at(line, job)
-                closed = self._closed | kept_from(self._state, line)
+                closed = self._booked(line) | self._closed | kept_from(self._state, line)
                 hold = find_hold(self._state, demand, closed, horizon, held_for)
                 self._tried += hold is not None
                 self._held |= hold.nodes if hold else set()

@@ -11,6 +11,7 @@ from gangline.core.placement.packer import Packer
 from gangline.core.placement.ports import Ports
 from gangline.core.placement.supply import Supply
 from gangline.core.records import ABANDONED, Answer, Ending, Job, Node, Pool
+from gangline.core.reservations.calendar import Calendar, Reservation
 from gangline.core.sharing.tree import QueueTree
 from gangline.core.sharing.usage import Usage, amounts_held
 from gangline.core.sharing.waiting import Waiting
@@ -28,6 +29,7 @@ class Changes:
         self.answers: set[str] = set()
         self.endings: set[str] = set()
         self.tokens: set[str] = set()
+        self.reservations: set[str] = set()
 
 
 class Tables(Struct):
@@ -38,6 +40,7 @@ class Tables(Struct):
     answers: dict[str, Answer] = {}
     endings: dict[str, Ending] = {}
     tokens: dict[str, Grant] = {}
+    reservations: dict[str, Reservation] = {}
 
 
 class State:
@@ -47,6 +50,7 @@ class State:
         self.jobs, self.nodes, self.tokens = tables.jobs, tables.nodes, tables.tokens
         self.answers = OrderedDict(sorted(tables.answers.items(), key=lambda item: item[1].time))
         self.endings = OrderedDict(sorted(tables.endings.items(), key=lambda item: item[1].time))
+        self.reservations, self.calendar = tables.reservations, Calendar(tables.reservations)
         self.changes: Changes | None = None
 
         self.gangs = {job: Gang() for job in self.jobs}

@@ -18,6 +18,7 @@ from gangline.core.jobs.lifecycle import settle
 from gangline.core.jobs.scaling import call_turns
 from gangline.core.records import Job
 from gangline.core.requests import answer
+from gangline.core.reservations.review import close_ended, review, set_next_review
 from gangline.core.schedule import schedule
 from gangline.core.state import State
 from gangline.core.timers import JOB
@@ -39,6 +40,8 @@ def step(state: State, now: int, inputs: Iterable[Input]) -> list[Event]:
     # From here on only this step's events make the index stale, as in a state just restored.
     state.capacity.refresh()
     turn = Turn(state)
+    if state.reservations:
+        close_ended(turn)
     for message in inputs:
         if isinstance(message, NodeReport):
             absorb_report(turn, message)
@@ -62,10 +65,13 @@ def step(state: State, now: int, inputs: Iterable[Input]) -> list[Event]:
     if turn.nodes or state.held_back:
         tend_nodes(turn)
     _settle_jobs(turn)
+    reviewed = bool(state.reservations) and review(turn)
     _let_in(turn)
     schedule(turn)
     while _let_in(turn):
         schedule(turn)
+    if reviewed or state.reservations:
+        set_next_review(turn, reviewed=reviewed)
     if not turn.events:
         pool.step, pool.time = number, before
     return turn.events

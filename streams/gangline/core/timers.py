@@ -69,6 +69,8 @@ class Timers:
     def next(self) -> int | None:
         self.refresh()
         first, wake = self._order[0][0] if self._order else None, self._pool.wake_at
+        if (review := self._pool.review_at) is not None and (wake is None or review < wake):
+            wake = review
         return first if wake is None or (first is not None and first < wake) else wake
 
     def soonest_jobs(self) -> Iterator[str]:

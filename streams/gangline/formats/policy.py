@@ -76,7 +76,7 @@ def _priority_classes(value: object) -> dict[str, int]:
 
 _DURATIONS = (
     *("node_timeout", "start_timeout", "blame_window", "backoff", "max_backoff"),
-    *("hold_horizon", "min_run_time", "usage_half_life"),
+    *("hold_horizon", "min_run_time", "usage_half_life", "enforcement_window"),
     *("idle_timeout", "reboot_timeout", "repair_window", "replace_timeout", "grow_after"),
 )
 _KEYS = {key: _Key(f"{key}_ms", _duration, format_duration) for key in _DURATIONS} | {

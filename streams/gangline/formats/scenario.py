@@ -11,6 +11,7 @@ from gangline.formats import fields as f
 from gangline.formats.documents import read_documents
 from gangline.formats.jobs import take_job
 from gangline.formats.policy import take_policy
+from gangline.formats.reservations.events import BookingEvents
 from gangline.formats.shapes import amounts
 from gangline.model import limits
 from gangline.model import workload as w
@@ -41,7 +42,10 @@ def shorthand_cluster(text: str) -> list[w.SimNode] | None:
 
 def read_scenario(path: Path, known_nodes: list[w.SimNode]) -> w.Workload:
     """Its events may also name `known_nodes`, which come from elsewhere."""
-    documents = read_documents(path)
+    return scenario_in(read_documents(path), path, known_nodes)
+
+
+def scenario_in(documents: list[Any], path: Path, known_nodes: list[w.SimNode]) -> w.Workload:
     if len(documents) != 1:
         raise Refused(f"{path}: must hold one scenario, not {len(documents)}")
     return parse_scenario(documents[0], str(path), known_nodes)
@@ -153,6 +157,7 @@ class _Events:
             "hold": lambda at, fields: w.Update(at, self._job(fields), held=True),
             "unhold": lambda at, fields: w.Update(at, self._job(fields), held=False),
             "requeue": lambda at, fields: w.Requeue(at, self._job(fields)),
+            **BookingEvents().kinds,
             "confirm_outage": lambda at, fields: w.Confirmation(at),
             "policy": lambda at, fields: w.PolicyChange(at, take_policy(fields)),
         }
@@ -164,9 +169,7 @@ class _Events:
                 fields = event.within(kind, details)
                 happenings.append(read(at, fields))
                 fields.finish()
-        if event.take("reserve", f.mapping, None) is not None:
-            event.complain("reserve", "reservations are not supported")
-        elif not event.finish() and not happenings:
+        if not event.finish() and not happenings:
             event.complain("at", f"nothing happens then; add one of {', '.join(self._kinds)}")
         return happenings
 

@@ -11,6 +11,7 @@ from gangline.model.jobs import Cause, JobSpec, Outcome
 from gangline.model.nodes import Registration
 from gangline.model.policy import Policy
 from gangline.model.requests import Service
+from gangline.model.reservation_events import AboutReservations
 
 
 class JobEvent(Variant, frozen=True):
@@ -450,5 +451,6 @@ Event = (
     | OutageChanged
     | GapNoticed
     | WakeUpSet
+    | AboutReservations
     | CommandsIssued
 )

@@ -105,6 +105,9 @@ class Policy(Value, frozen=True):
         dict[Name, Annotated[int, Meta(ge=-limits.PRIORITY, le=limits.PRIORITY)]],
         "The priorities that jobs may ask for by name.",
     ] = {}
+    enforcement_window_ms: Annotated[
+        Duration, "A loss of capacity moves or drops only reservations that start this soon."
+    ] = HOUR
 
     def queue_named(self, name: str) -> str | None:
         """Its full name. The last part will do if only one queue has it."""

@@ -7,6 +7,7 @@ from gangline.model.access import Grant
 from gangline.model.base import DeviceIndex, Duration, Name, Text, Token, Variant
 from gangline.model.jobs import JobSpec
 from gangline.model.policy import Policy
+from gangline.model.reservations import ReservationSpec
 
 
 class Request(Variant, frozen=True):
@@ -40,6 +41,28 @@ class RequeueJob(Request, frozen=True):
     """Stop a job and queue it again at no cost, or rerun an array's failures. Topic `jobs`."""
 
     job: Annotated[Token, "The job's id."]
+
+
+class AddReservation(Request, frozen=True):
+    """Book capacity. Asked again with the same name and spec, it changes nothing. Topic `jobs`."""
+
+    spec: Annotated[ReservationSpec, "What is wanted."]
+    admin: Annotated[bool, "Whether the user is an administrator."] = False
+
+
+class UpdateReservation(Request, frozen=True):
+    """Plan a reservation afresh, or leave it as it was. Topic `jobs`."""
+
+    reservation: Annotated[Token, "The reservation's id."]
+    spec: Annotated[ReservationSpec, "What is wanted now, whole."]
+    admin: Annotated[bool, "Whether the user is an administrator."] = False
+
+
+class DeleteReservation(Request, frozen=True):
+    """Give a reservation up. Topic `jobs`."""
+
+    reservation: Annotated[Token, "The reservation's id."]
+    admin: Annotated[bool, "Whether the user is an administrator."] = False
 
 
 class Service(StrEnum):
@@ -96,7 +119,8 @@ class RevokeToken(Request, frozen=True):
     id: Annotated[Token, "The token's id."]
 
 
-JobRequest = SubmitJob | CancelJob | UpdateJob | RequeueJob
+ReservationRequest = AddReservation | UpdateReservation | DeleteReservation
+JobRequest = SubmitJob | CancelJob | UpdateJob | RequeueJob | ReservationRequest
 AdminRequest = (
     SetService | ResetDevice | Release | ConfirmOutage | ApplyPolicy | IssueToken | RevokeToken
 )

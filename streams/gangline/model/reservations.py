@@ -114,3 +114,10 @@ class Standing(StrEnum):
     REJECTED = "rejected"
     DROPPED = "dropped"
     DELETED = "deleted"
+
+
+def span_of(interpreter: Interpreter, durations: list[int]) -> int:
+    """The shortest window that could hold stages of these durations."""
+    if interpreter.ordered:
+        return sum(durations)
+    return min(durations) if interpreter is Interpreter.ANY else max(durations)

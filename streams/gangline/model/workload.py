@@ -7,6 +7,7 @@ from gangline.model.jobs import JobSpec, Role
 from gangline.model.policy import Policy
 from gangline.model.programs import Program
 from gangline.model.requests import Service
+from gangline.model.reservations import ReservationSpec
 
 AMPLE = limits.AMPLE
 SIMULATED = Program(["simulated"])
@@ -78,6 +79,7 @@ class Application(Struct, frozen=True):
     user: str = "default"
     stream_for_ms: int | None = None  # a stream job replaces each task that ends, for this long
     traced_end_ms: int | None = None
+    reservation: ReservationSpec | None = None  # booked on arrival, for its tasks
 
 
 class Fault(Struct, frozen=True):
@@ -153,6 +155,29 @@ class Requeue(Struct, frozen=True):
     job: str
 
 
+class Reserve(Struct, frozen=True):
+    at_ms: int
+    spec: ReservationSpec
+    user: str = "default"
+    admin: bool = False
+
+
+class Rebook(Struct, frozen=True):
+    """An update of the reservation that has the spec's name."""
+
+    at_ms: int
+    spec: ReservationSpec
+    user: str = "default"
+    admin: bool = False
+
+
+class Unreserve(Struct, frozen=True):
+    at_ms: int
+    name: str
+    user: str = "default"
+    admin: bool = False
+
+
 class PolicyChange(Struct, frozen=True):
     at_ms: int
     policy: Policy
@@ -166,7 +191,8 @@ class Confirmation(Struct, frozen=True):
 
 NodeHappening = Fault | Reset | Release | Outage | ServiceChange
 JobHappening = Crash | Cancel | Update | Requeue
-Happening = NodeHappening | JobHappening | Join | PolicyChange | Confirmation
+BookingHappening = Reserve | Rebook | Unreserve
+Happening = NodeHappening | JobHappening | BookingHappening | Join | PolicyChange | Confirmation
 
 
 class FailureModel(Struct, frozen=True):

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from gangline.core.records import Job
+from gangline.core.reservations.calendar import Reservation
 from gangline.core.state import Changes, State
 from gangline.model.events import Event, NodeRegistered
 from gangline.model.shapes import CPU, DEVICES, MEMORY, WHOLE
@@ -34,6 +35,7 @@ class Accounts:
         self.state, self.origin = state, origin
         state.changes = Changes()
         self.jobs: dict[str, Job] = {}
+        self.reservations: dict[str, Reservation] = {}
         self.held_ms: dict[str, tuple[int, int]] = {}  # by job: devices and CPU, times time
         self.held, self.installed = Amount(), Amount()
         self.by_queue: dict[str, Amount] = {}
@@ -61,6 +63,8 @@ class Accounts:
         for event in events:
             if type(event) is NodeRegistered:
                 self._install(event.node)
+        for key in filter(state.reservations.__contains__, changes.reservations):
+            self.reservations[key] = state.reservations[key]
         ended = []
         for job in changes.jobs.values():
             self.jobs[job.id] = job

@@ -4,6 +4,7 @@ from collections import deque
 from functools import partial
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gangline.model import limits
 from gangline.model import workload as w
@@ -42,6 +43,9 @@ class Applications:
             stage.agenda.add(plan.at_ms, REPORTS, self._arrive, plan, self.rows[-1])
 
     def _arrive(self, plan: w.Application, row: ApplicationRow) -> None:
+        if plan.reservation:
+            spec = replace(plan.reservation, name=plan.name, queue=plan.queue)
+            self.stage.happen(w.Reserve(plan.at_ms, spec, plan.user))
         self._waiting.append(_Application(self.stage, plan, row))
         self._admit()
 
@@ -122,6 +126,8 @@ class _Application:
         spec = w.gang_spec(
             self._name(self._serial), 1, *size, queue=self.plan.queue, priority=task.priority
         )
+        if self.plan.reservation and self.plan.name in self._stage.bookings.held:
+            spec = replace(spec, reservation=self.plan.name)
         run = self._stage.submit(
             w.SimJob(spec, runs_for_ms=max(task.runs_for_ms, 1), user=self.plan.user)
         )

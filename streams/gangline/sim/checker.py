@@ -15,8 +15,10 @@ from gangline.model.jobs import After, Cause, JobSpec, Outcome, launch_id
 from gangline.model.levels import BLOCKS, Level
 from gangline.model.policy import Order, Policy
 from gangline.model.requests import Service
+from gangline.model.reservation_events import ReservationEvent
 from gangline.model.shapes import Shape
 from gangline.sim.books import NodeBook, Use, is_plain, over_limits, queues_above
+from gangline.sim.plan_book import Booked, PlanBook
 
 
 class Violation(NamedTuple):
@@ -53,12 +55,14 @@ class Checker:
         self._used: dict[tuple[str, str | None], Counter[str]] = defaultdict(Counter)
         self._time, self._policy, self._outage = 0, Policy(), False
         self._links_failed = False
+        self.plan = PlanBook(self._nodes)
+        self._gone: set[str] = set()
         self._waiting_for: dict[str, list[_Job]] = defaultdict(list)
         self._rules: dict[type, Callable[[Any], None]] = {
             rule.__annotations__["event"]: rule
             for name in dir(self)
             if name.startswith("_on_") and (rule := getattr(self, name))
-        }
+        } | dict.fromkeys(ReservationEvent.__subclasses__(), self._note_booking)
 
     def observe(self, time: int, events: Iterable[e.Event]) -> None:
         self._time = time
@@ -68,6 +72,29 @@ class Checker:
                     rule(event)
                 except LookupError as error:
                     self._fail(f"{type(event).__name__} names {error}, which does not exist")
+        if self.plan.live:
+            self._judge_plan()
+
+    def _judge_plan(self) -> None:
+        def owner_of(use: Use) -> Booked | None:
+            job = self._jobs.get(use.job)
+            return self.plan.joined(job.spec, job.user) if job else None
+
+        def was_told(use: Use) -> bool:
+            return not use.job or use.rank in self._jobs[use.job].stopped
+
+        problems = list(self.plan.starts(self._time, owner_of, was_told))
+        for node in [] if self._outage else sorted(self._gone):
+            if not self._nodes[node].bad:  # else a repair may be bringing it back
+                problems += self.plan.on_lost_node(
+                    node, self._time, self._policy.enforcement_window_ms
+                )
+        for problem in problems:
+            self._fail(problem)
+
+    def _note_booking(self, event: ReservationEvent) -> None:
+        for problem in self.plan.observe(self._time, event):
+            self._fail(problem)
 
     def at_rest(self, never_ends: Callable[[str], bool]) -> None:
         """Nothing more will happen, so every job that could finish must have."""
@@ -114,6 +141,8 @@ class Checker:
 
     def _on_presence(self, event: e.PresenceChanged) -> None:
         self._close(event.node, "not heard from", event.presence is not e.Presence.ALIVE)
+        gone = event.presence in (e.Presence.LOST, e.Presence.LEFT)
+        self._gone.add(event.node) if gone else self._gone.discard(event.node)
 
     def _on_health(self, event: e.HealthChanged) -> None:
         self._close(event.node, "unhealthy", event.unhealthy is not None)
@@ -206,10 +235,15 @@ class Checker:
         if not least <= size <= job.spec.replicas:
             self._fail(f"job {name} started with {size} replicas, and needs {least}")
         offers = (node.offer for node in self._nodes.values())
-        for excess in over_limits(
-            self._policy, job.spec.queue, job.user, wanted, self._used, offers
-        ):
-            self._fail(f"job {name} took {excess}")
+        if booked := self.plan.joined(job.spec, job.user):
+            nodes = {node for slot in booked.at(self._time) for node in slot.nodes}
+            if not nodes.issuperset(each.node for each in event.allotments):
+                self._fail(f"job {name} started outside reservation {booked.spec.name}")
+        else:
+            for excess in over_limits(
+                self._policy, job.spec.queue, job.user, wanted, self._used, offers
+            ):
+                self._fail(f"job {name} took {excess}")
         topology = job.spec.topology
         if topology and topology.required and not topology.block_devices:
             places = {
@@ -249,6 +283,15 @@ class Checker:
 
     def _on_blamed(self, event: e.AttemptBlamed) -> None:
         job = self._jobs[event.job]
+        if event.cause is Cause.PREEMPTED and "preempted by job" not in event.detail:
+            may = job.spec.reservation or (job.spec.preemptible and self._policy.preemption)
+            if not may or not (self.plan.live or job.spec.reservation):
+                self._fail(f"job {job.spec.name} was made to give way, which was not allowed")
+            return
+        if event.cause is Cause.PREEMPTED and (booked := self.plan.joined(job.spec, job.user)):
+            nodes = (self._nodes[node] for slot in booked.at(self._time) for node in slot.nodes)
+            if any(use.job == event.job for node in nodes for use in node.uses.values()):
+                self._fail(f"job {job.spec.name} was preempted within its reservation")
         young = self._time - job.started < self._policy.min_run_time_ms
         # Youth does not protect a small job from a gang that is recovering.
         if young and job.spec.replicas == 1 and event.cause is Cause.PREEMPTED:

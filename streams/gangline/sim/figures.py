@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from gangline.model.units import format_span
+from gangline.model.units import format_duration, format_span
 from gangline.sim.outcome import Outcome
 
 Table = tuple[list[str], list[list[str]]]
@@ -40,12 +40,36 @@ def headline_table(outcomes: list[Outcome]) -> Table:
     ]
     if summaries[0]["resource"] != "devices":
         rows[0][0] = f"allocation of {summaries[0]['resource']}"
-    for group, title in [("states", "jobs {}"), ("restarts", "restarts for {}")]:
-        for name in sorted({name for each in summaries for name in each[group]}):
+    for group, title in [
+        ("states", "jobs {}"),
+        ("restarts", "restarts for {}"),
+        ("reservations", "reservations {}"),
+    ]:
+        for name in sorted({name for each in summaries for name in each.get(group, ())}):
             rows.append(
-                [title.format(name), *(_count(each[group].get(name, 0)) for each in summaries)]
+                [
+                    title.format(name),
+                    *(_count(each.get(group, {}).get(name, 0)) for each in summaries),
+                ]
             )
     return ["", *(outcome.label for outcome in outcomes)], rows
+
+
+def reservation_table(outcome: Outcome) -> Table:
+    def time(seconds: float | None) -> str:
+        return "" if seconds is None else format_duration(max(round(1000 * seconds), 0))
+
+    return ["RESERVATION", "STATE", "DEVICES", "FROM", "TO", "REASON"], [
+        [
+            row.name,
+            row.state,
+            str(row.total_devices or ""),
+            time(row.start),
+            time(row.end),
+            row.reason or "",
+        ]
+        for row in outcome.reservations
+    ]
 
 
 def wait_table(outcomes: list[Outcome], group: str, title: str) -> Table:

@@ -5,7 +5,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from gangline.formats.scenario import read_scenario, shorthand_cluster
+from gangline.formats.documents import read_documents
+from gangline.formats.jobs import read_job_files
+from gangline.formats.manifests.reading import is_manifest
+from gangline.formats.scenario import scenario_in, shorthand_cluster
 from gangline.formats.traces import FORMATS, TraceOptions, read_trace, recognise
 from gangline.model import workload as w
 from gangline.model.base import Refused
@@ -87,6 +90,11 @@ def assemble(sources: Sources) -> w.Workload:
         workload = fill(workload, sources.fill, sources.seed or 0)
     if sources.until_ms is not None:
         workload.until_ms = sources.until_ms
+    if workload.until_ms is None and any(
+        isinstance(each, w.Reserve | w.Rebook) and each.spec.period_ms
+        for each in workload.happenings
+    ):
+        raise Refused("a reservation recurs for ever, so give `until` or --until")
     if model := sources.failures or workload.failures:
         workload.happenings += draw_faults(workload, model, sources.seed or 0)
     return workload
@@ -106,7 +114,10 @@ def _fitted(options: TraceOptions, nodes: list[w.SimNode], seed: int | None) -> 
 def _read(path: Path, options: TraceOptions, known_nodes: list[w.SimNode]) -> w.Workload:
     is_trace = options.format or options.columns or recognise(path)
     if not is_trace and path.suffix.lower() in _SCENARIO_SUFFIXES:
-        return read_scenario(path, known_nodes)
+        documents = read_documents(path)
+        if any(map(is_manifest, documents)):
+            return w.Workload(jobs=[w.SimJob(spec) for spec in read_job_files([path])])
+        return scenario_in(documents, path, known_nodes)
     return read_trace(path, options)
 
 

@@ -22,7 +22,14 @@ from gangline.model.faults import FaultEvent
 from gangline.model.journal import JournalRecord
 from gangline.model.nodes import Heartbeat
 from gangline.model.programs import Program
-from gangline.model.requests import JobRequest, SetService, SubmitJob
+from gangline.model.requests import (
+    AddReservation,
+    JobRequest,
+    SetService,
+    SubmitJob,
+    UpdateReservation,
+)
+from gangline.sim.bookings import on_real_clock
 from gangline.sim.checker import Checker
 from gangline.sim.machine import HEARTBEAT_MS, SIMULATED_LABEL, Machine
 from gangline.sim.outcome import Outcome
@@ -46,6 +53,7 @@ class LiveRun:
         self._stage = Stage(costs, f"sim-{uuid.uuid4().hex[:12]}", pool)
         self._journal = bus.partition(Topic.JOURNAL, pool)
         self._witness: Witness | None = None
+        self._origin = 0
         self._commands: deque[Command] = deque()
         self._beats: dict[str, tuple[Heartbeat, bytes]] = {}
         self._rota: list[tuple[float, str]] = []  # a heap of when each node next beats
@@ -69,6 +77,7 @@ class LiveRun:
             for partition, offset in offsets.items():
                 consumer.seek(partition, offset)
             origin, began = time.time_ns() // 1_000_000, time.monotonic()
+            self._origin = origin
             witness = Witness(stage, _for_live(workload), self._state, self._checker, origin)
             self._witness, witness.speed = witness, self._speed
             # With no work of its own, it keeps the nodes up for other people's.
@@ -164,6 +173,10 @@ class LiveRun:
         for request in requests:
             if isinstance(request, SubmitJob):
                 request = self._runnable_anywhere(request)
+            elif isinstance(request, AddReservation | UpdateReservation):
+                request = replace(
+                    request, spec=on_real_clock(request.spec, self._origin, self._speed)
+                )
             topic = Topic.JOBS if isinstance(request, JobRequest) else Topic.ADMIN
             await self._send(topic, encode(request), self._pool)
 

@@ -10,12 +10,15 @@ from msgspec.structs import asdict
 
 from gangline.core.queue_rows import QueueRow, queue_rows
 from gangline.core.records import Job
+from gangline.core.reservations.rows import ReservationRow, bare_row, reservation_row
 from gangline.core.rows import JobRow, NodeRow, job_rows, node_row
 from gangline.model.jobs import Outcome as JobOutcome
+from gangline.model.reservations import Standing
 from gangline.model.shapes import WHOLE
 from gangline.model.units import HOUR
 from gangline.sim.accounts import Accounts, Point
 from gangline.sim.applications import ApplicationRow
+from gangline.sim.bookings import Bookings
 from gangline.sim.checker import Violation
 
 BIG = 32  # devices
@@ -47,6 +50,7 @@ class Outcome(Struct):
     applications: list[ApplicationRow] = []
     notes: list[str] = []
     queues: list[QueueRow] = []
+    reservations: list[ReservationRow] = []
     deciding_s: float = 0.0
 
 
@@ -98,6 +102,28 @@ def conclude(
     }
     nodes = [node_row(state, node) for node in state.nodes.values()]
     return Outcome(label, rows, nodes, summary, course, violations, queues=queue_rows(state))
+
+
+def add_reservations(
+    outcome: Outcome, accounts: Accounts, bookings: Bookings, ready: dict[str, bool]
+) -> None:
+    """`ready` says of each that began whether it had all its capacity then."""
+    state, origin = accounts.state, accounts.origin
+    now = max(state.pool.time, origin + round(1000 * outcome.summary["duration_s"]))
+    for answer in bookings.answers:
+        if isinstance(answer, str):
+            row = reservation_row(state, accounts.reservations[answer], now)
+            for record in [row, *row.slots] if origin else []:
+                _count_from(record, ("start", "end"), origin / 1000)
+            _count_from(row, ("arrival", "deadline"), origin / 1000)
+        else:
+            asked, why = answer
+            row = bare_row(None, asked.user, asked.spec, state.pool.number, Standing.REJECTED, why)
+        outcome.reservations.append(row)
+    if outcome.reservations:
+        states = Counter(row.state for row in outcome.reservations)
+        starts = {"begun": len(ready), "whole at their start": sum(ready.values())}
+        outcome.summary["reservations"] = dict(sorted(states.items())) | starts
 
 
 def _size(job: Job, unit: int) -> int:
@@ -162,10 +188,13 @@ def _mean(values: list[float]) -> float:
 
 
 def _from_origin(row: SimJobRow, origin: float) -> SimJobRow:
-    for record, fields in [(row, ("submitted", "ended"))] + [
-        (attempt, ("start", "end", "running_at")) for attempt in row.attempts
-    ]:
-        for field in fields:
-            if (time := getattr(record, field)) is not None:
-                setattr(record, field, round(time - origin, 3))
+    _count_from(row, ("submitted", "ended"), origin)
+    for attempt in row.attempts:
+        _count_from(attempt, ("start", "end", "running_at"), origin)
     return row
+
+
+def _count_from(record: object, fields: Iterable[str], origin: float) -> None:
+    for field in fields:
+        if (time := getattr(record, field)) is not None:
+            setattr(record, field, round(time - origin, 3))

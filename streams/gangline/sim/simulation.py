@@ -10,7 +10,7 @@ from gangline.model.journal import Input
 from gangline.sim.accounts import Accounts
 from gangline.sim.applications import Applications
 from gangline.sim.checker import Checker, Violation
-from gangline.sim.outcome import Outcome, conclude, is_whole
+from gangline.sim.outcome import Outcome, add_reservations, conclude, is_whole
 from gangline.sim.stage import Costs, Stage
 from gangline.sim.world import World
 
@@ -44,6 +44,7 @@ class Witness:
                 self._useful[job_id] = round(kept / self.speed)
         violations = self.checker.violations + [Violation(*each) for each in stage.site.collisions]
         outcome = conclude(label, self.accounts, self._useful, end, violations)
+        add_reservations(outcome, self.accounts, stage.bookings, self.checker.plan.ready)
         outcome.applications, outcome.notes = self.applications.rows, stage.notes
         return outcome
 

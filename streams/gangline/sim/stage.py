@@ -1,6 +1,6 @@
 """Play a workload: machines, arrivals and happenings. The control plane is someone else's."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
@@ -11,6 +11,7 @@ from gangline.model.commands import Start
 from gangline.model.jobs import After, JobSpec, Outcome
 from gangline.model.units import MINUTE
 from gangline.sim.agenda import AFTERMATH, MACHINES, REPORTS, Agenda
+from gangline.sim.bookings import Bookings
 from gangline.sim.machine import Machine, Site
 from gangline.sim.runs import Run
 
@@ -38,6 +39,7 @@ class Stage:
         self.requests: list[r.JobRequest | r.AdminRequest] = []
         self.runs: dict[str, Run] = {}  # by job id
         self.notes: list[str] = []
+        self.bookings = Bookings()
         self._costs = costs
         self._impatient: dict[str, Run] = {}
         self._asked: dict[str, Run] = {}  # by request id
@@ -85,7 +87,9 @@ class Stage:
         return self._asked[request.request]
 
     def call_off(self) -> None:
-        """Cancel every job that was submitted here, and clear every fault."""
+        """Cancel every job and reservation that was asked for here, and clear every fault."""
+        for name in sorted(self.bookings.held):
+            self.happen(w.Unreserve(self.agenda.now, name, OPERATOR, admin=True))
         for run in [*self._asked.values(), *self.runs.values()]:
             run.on_end = None
             self.cancel(run)
@@ -97,12 +101,14 @@ class Stage:
         """Whether any job that was submitted here has yet to end."""
         return bool(self._asked) or any(run.id for run in self.runs.values())
 
-    def observe(self, events: Iterable[e.Event]) -> None:
+    def observe(self, events: list[e.Event]) -> None:
         """Must see a step's events before any machine is given that step's commands."""
         self.ended = {}
+        bookings = self.bookings.observe(events)
         for event in events:
             if type(event) is e.RequestAnswered:
-                self._answered(event)
+                if event.request not in bookings:
+                    self._answered(event)
             elif type(event) is e.PolicyChanged:
                 self.site.tables = event.policy.faults
             elif type(event) is e.GangPlaced:
@@ -171,6 +177,8 @@ class Stage:
             case w.PolicyChange():
                 self.site.tables = what.policy.faults
                 ask(r.ApplyPolicy(request, OPERATOR, what.policy))
+            case w.Reserve() | w.Rebook() | w.Unreserve():
+                ask(self.bookings.request(request, what))
             case w.Confirmation():
                 ask(r.ConfirmOutage(request, OPERATOR))
             case w.Crash() | w.Cancel() | w.Update() | w.Requeue() if what.job not in self._latest:

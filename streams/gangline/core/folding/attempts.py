@@ -27,6 +27,7 @@ def dequeue(state: State, job: Job) -> None:
 
 
 def _disown(state: State, job: Job, replicas: list[Replica]) -> None:
+    state.edit_job(job.id)
     gang = state.gangs[job.id]
     for replica in replicas:
         gang.remove(replica)
@@ -136,6 +137,9 @@ def _stop_ordered(state: State, event: e.StopOrdered) -> None:
     job, gang = state.edit_job(event.job), state.gangs[event.job]
     dequeue(state, job)
     job.attempts[-1].warned = event.warn
+    job.attempts[-1].gone_by = state.pool.time + (
+        job.spec.stop_ms if event.warn else job.spec.grace_ms
+    )
     for rank in gang.ranks if event.ranks is None else event.ranks:
         if (replica := gang.ranks[rank]).phase < STOPPING:
             gang.move(replica, STOPPING)

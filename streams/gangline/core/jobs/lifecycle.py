@@ -60,6 +60,18 @@ def preempt(turn: Turn, job: Job, by: Job, *, reclaimed: bool, lent: bool) -> No
     )
 
 
+def evict(turn: Turn, job: Job, detail: str) -> None:
+    """Make it give up all that it holds, whether it runs, is paused or waits for a replacement."""
+    attempt, warn = job.open_attempt, job.spec.warning_ms > 0
+    if attempt and attempt.cause is None:
+        ask_to_leave(turn, job, Cause.PREEMPTED, detail)
+        return
+    if attempt and attempt.pause and attempt.pause[1] > turn.now:
+        turn.emit(e.AttemptPaused(job.id, attempt.pause[0], turn.now))
+    if turn.state.gangs[job.id].wanted:
+        turn.emit(e.StopOrdered(job.id, None, warn))
+
+
 def end_job(turn: Turn, job: Job, outcome: Outcome, cause: Cause, reason: str) -> None:
     turn.jobs[job.id], gang = None, turn.state.gangs[job.id]
     turn.emit(e.JobEnding(job.id, outcome, None if outcome is Outcome.SUCCEEDED else reason))

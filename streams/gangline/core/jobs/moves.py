@@ -16,8 +16,8 @@ from gangline.core.placement.demand import Block, Demand, demand_of
 from gangline.core.placement.plan import Plan, amounts_in, nodes_in, plan_gang
 from gangline.core.placement.supply import Supply
 from gangline.core.records import STOPPING, Fault, Job, Replica
+from gangline.core.reservations.occupancy import is_sheltered
 from gangline.core.sharing.quotas import exceeded, promised
-from gangline.core.sharing.waiting import Line
 from gangline.core.state import State
 from gangline.core.turn import Turn
 from gangline.model import events as e
@@ -66,8 +66,9 @@ def grow_back(turn: Turn, supply: Callable[[Job], Supply]) -> int | None:
             continue
         lacking = Counter({len(job.spec.roles) - 1: job.spec.replicas - attempt.size})
         plan = _plan_more(state, job, lacking, supply(job), elastic=True)
-        if plan and not exceeded(
-            state, Line(b"", job, Demand([])), amounts_in(plan), promised(state)
+        if plan and (
+            is_sheltered(state, job)
+            or not exceeded(state, job.spec.queue, job.user, amounts_in(plan), promised(state))
         ):
             if (ripe := attempt.start + _growth_delay(state, job)) > turn.now:
                 wakes.append(ripe)
@@ -83,6 +84,13 @@ def grow_back(turn: Turn, supply: Callable[[Job], Supply]) -> int | None:
                     job.spec.on_warning is not OnWarning.IGNORE or job.spec.warning_ms > 0,
                 )
     return min(wakes, default=None)
+
+
+def wishes(state: State, job: Job, demand: Demand) -> list[Demand]:
+    """In order. Left to itself, a job that was stopped to grow might stay small and close."""
+    if job.claim and job.id in state.shrunken and not state.gangs[job.id].ranks:
+        return [demand.at_least(job.attempts[-1].size + 1), demand]
+    return [demand]
 
 
 def _growth_delay(state: State, job: Job) -> int:

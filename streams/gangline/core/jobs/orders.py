@@ -6,6 +6,8 @@ from gangline.core.jobs.arrays import members_of_array
 from gangline.core.jobs.dependencies import heed_ending, resolve
 from gangline.core.jobs.lifecycle import ask_to_leave, end_job
 from gangline.core.records import Job
+from gangline.core.reservations.fence import overrun
+from gangline.core.reservations.requests import join
 from gangline.core.sharing.tree import admit
 from gangline.core.turn import Turn
 from gangline.model import events as e
@@ -21,6 +23,8 @@ def submit(turn: Turn, request: r.SubmitJob) -> tuple[str, str | None]:
     state, spec = turn.state, request.spec
     job = job_id(state.pool.number, state.pool.submissions + 1)
     problems = [str(problem) for problem in spec_problems(spec)]
+    if not problems:
+        spec, problems = join(state, spec, request.user)
     if not problems:
         spec, problems = admit(state.pool.policy, spec)
     if spec.after and not problems:
@@ -108,6 +112,8 @@ def _changed(turn: Turn, job: Job, spec: JobSpec) -> tuple[JobSpec, list[str]]:
         and limit <= (age := turn.now - attempt.start)
     ):
         problems.append(f"time_limit: the job has already run for {format_span(age / 1000)}")
+    elif turn.state.reservations and (in_the_way := overrun(turn.state, job, spec)):
+        problems.append(f"time_limit: it would run into a reservation on {in_the_way}")
     return spec, problems
 
 

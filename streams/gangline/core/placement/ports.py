@@ -10,7 +10,6 @@ from gangline.model.shapes import port_lock
 
 # Below the range from which Linux picks the ports of outgoing connections.
 FIRST_PORT, PORTS = 20_000, 10_000
-# A host with no room after so many tries runs thousands of gangs, as only a simulated one does.
 TRIES = 100
 
 
@@ -41,7 +40,9 @@ class Ports:
     def draw(self, job: Job, size: int, addresses: Collection[str], locks: Collection[str]) -> int:
         """The first of `size` in a row. Never the last attempt's, whose sockets may linger."""
         last = job.attempts[-1].port if job.attempts else -PORTS
-        for tries in range(TRIES):
+        # Only a simulated host runs thousands of gangs.
+        crowded = any(len(self._taken.get(each, ())) > PORTS // 2 for each in addresses)
+        for tries in range(1 if crowded else TRIES):
             seed = f"{job.id}/{job.submitted}/{len(job.attempts)}/{tries}"
             first = FIRST_PORT + zlib.crc32(seed.encode()) % PORTS
             if abs(first - last) >= size and self.are_free(

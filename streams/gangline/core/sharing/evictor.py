@@ -3,6 +3,7 @@
 from gangline.core.jobs.lifecycle import preempt
 from gangline.core.placement.plan import amounts_in, nodes_in
 from gangline.core.placement.room import Room
+from gangline.core.reservations.fence import Fence
 from gangline.core.sharing.preemption import Search
 from gangline.core.sharing.quotas import Accounts
 from gangline.core.sharing.spares import kept_from
@@ -18,10 +19,12 @@ THOROUGH_MS = MINUTE
 
 
 class Evictor:
-    def __init__(self, turn: Turn, wakes: list[int], *, thorough: bool) -> None:
+    def __init__(
+        self, turn: Turn, wakes: list[int], fence: Fence | None, *, thorough: bool
+    ) -> None:
         """It adds to `wakes` the times at which trying again may help."""
         self._turn, self._wakes, self._thorough = turn, wakes, thorough
-        self._searches = 0
+        self._fence, self._searches = fence, 0
 
     def claim_room(self, line: Line, closed: dict[str, Room | None], promised: Accounts) -> bool:
         turn, state = self._turn, self._turn.state
@@ -33,7 +36,7 @@ class Evictor:
             self._wakes += [] if self._thorough else [turn.now + THOROUGH_MS]
             return False
         self._searches += 1
-        search = Search(state, line, claims, closed | kept_from(state, line), promised)
+        search = Search(state, line, claims, closed | kept_from(state, line), promised, self._fence)
         victims = claims.victims()
         ripe = [victim for victim in victims if victim.protected_until <= turn.now]
         if not (eviction := search.cheapest(ripe)):

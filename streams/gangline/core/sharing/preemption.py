@@ -8,6 +8,7 @@ from gangline.core.placement.plan import Plan, amounts_in, plan_gang
 from gangline.core.placement.room import Room
 from gangline.core.placement.supply import Price, Supply
 from gangline.core.records import ABANDONED, Replica
+from gangline.core.reservations.fence import Fence
 from gangline.core.sharing.quotas import Accounts, charged, exceeded, within_limits
 from gangline.core.sharing.usage import accounts_of, amounts_held
 from gangline.core.sharing.victims import Claims, Victim
@@ -37,9 +38,10 @@ class Search:
         claims: Claims,
         closed: dict[str, Room | None],
         promised: Accounts,
+        fence: Fence | None,
     ) -> None:
         self._state, self._line, self._claims = state, line, claims
-        self._closed, self._promised = closed, promised
+        self._closed, self._promised, self._fence = closed, promised, fence
         self._rooms: dict[tuple[str, frozenset[str]], Room] = {}
 
     def cheapest(self, victims: list[Victim]) -> Eviction | None:
@@ -64,7 +66,10 @@ class Search:
                 )
                 self._rooms[key] = state.capacity.hardware[name].beside(staying)[0]
             rooms[name] = self._rooms[key]
-        return state.supply(state.capacity.free).but(rooms | self._closed)
+        supply = state.supply(state.capacity.free).but(rooms | self._closed)
+        return (
+            self._fence.around(supply, state.jobs[self._line.first].spec) if self._fence else supply
+        )
 
     def _cheapest(self, by_value: list[Victim]) -> Eviction | None:
         if not (plan := self._plan(by_value)):
@@ -103,7 +108,11 @@ class Search:
         if (demand := within_limits(state, line, changes)) is None:
             return None
         plan = plan_gang(demand, self.supply_without(victims), state.pool.policy, price)
-        return plan if plan and not exceeded(state, line, amounts_in(plan), changes) else None
+        return (
+            plan
+            if plan and not exceeded(state, line.queue, line.user, amounts_in(plan), changes)
+            else None
+        )
 
     def _trimmed(self, plan: Plan, victims: list[Victim]) -> Eviction | None:
         """Keep those that are in the plan's way or over a limit, then spare whom it can."""
@@ -113,7 +122,9 @@ class Search:
         }
         chosen = [victim for victim in victims if victim.job.id in in_the_way]
         others = [victim for victim in victims if victim.job.id not in in_the_way]
-        while over := exceeded(state, self._line, amounts, self._changes(chosen)):
+        while over := exceeded(
+            state, self._line.queue, self._line.user, amounts, self._changes(chosen)
+        ):
             relief = next(
                 each
                 for each in others

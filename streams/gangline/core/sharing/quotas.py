@@ -32,10 +32,10 @@ def held(state: State, account: str, resource: str, changes: Accounts) -> int:
 
 
 def exceeded(
-    state: State, line: Line, amounts: Amounts, changes: Accounts
+    state: State, queue: str, user: str, amounts: Amounts, changes: Accounts
 ) -> tuple[str, str] | None:
     """The first account and resource whose limit the amounts would pass."""
-    for account, ceiling in state.queues.ceilings(line.queue, line.user):
+    for account, ceiling in state.queues.ceilings(queue, user):
         for resource, most in ceiling.items():
             if (wanted := amounts.get(resource)) and held(
                 state, account, resource, changes
@@ -50,7 +50,7 @@ def within_limits(state: State, line: Line, changes: Accounts) -> Demand | None:
     if not ceilings:
         return demand
     if len(demand.roles) > 1:
-        return None if exceeded(state, line, line.amounts, changes) else demand
+        return None if exceeded(state, line.queue, line.user, line.amounts, changes) else demand
     options = []
     for need in demand.roles[0]:
         each = need.amounts(1)

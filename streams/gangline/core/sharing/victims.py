@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from gangline.core.records import Job
+from gangline.core.reservations.occupancy import is_sheltered
 from gangline.core.sharing.quotas import Accounts, charged, entitlements, held
 from gangline.core.sharing.spares import borrowers
 from gangline.core.sharing.waiting import Line
@@ -33,7 +34,20 @@ class Victim(NamedTuple):
 
     @property
     def size(self) -> int:
-        return _CORES_PER_DEVICE * self.amounts[DEVICES] + self.amounts[CPU] + 1
+        return _size(self.amounts)
+
+
+def _size(amounts: Amounts) -> int:
+    return _CORES_PER_DEVICE * amounts[DEVICES] + amounts[CPU] + 1
+
+
+def lost_work(state: State, job: Job) -> int:
+    """What stopping it now would waste, as its size times a time. It is never 0."""
+    spec, unsaved = job.spec, state.pool.time - job.attempts[-1].start
+    if spec.checkpoint_ms is not None:
+        resumed = max(unsaved - (spec.restart_cost_ms or 0) * (len(job.attempts) > 1), 0)
+        unsaved = resumed % spec.checkpoint_ms if spec.checkpoint_ms else 0
+    return _size(state.usage.jobs[job.id]) * (unsaved + (spec.restart_cost_ms or 0) + 1)
 
 
 def may_preempt(state: State, line: Line) -> bool:
@@ -127,18 +141,12 @@ class Claims:
 
     def _victim(self, job: Job, reclaimed: bool) -> Victim | None:
         state, spec = self._state, job.spec
-        if (attempt := job.open_attempt) is None:
+        if (attempt := job.open_attempt) is None or (spec.reservation and is_sheltered(state, job)):
             return None
         victim = Victim(0, -job.serial, job, state.usage.jobs[job.id], reclaimed, 0)
         if attempt.cause is not None:
             return None if state.gangs[job.id].wanted else victim
-        unsaved = state.pool.time - attempt.start
-        if spec.checkpoint_ms is not None:
-            resumed = max(unsaved - (spec.restart_cost_ms or 0) * (len(job.attempts) > 1), 0)
-            unsaved = resumed % spec.checkpoint_ms if spec.checkpoint_ms else 0
-        cost = victim.size * (unsaved + (spec.restart_cost_ms or 0) + 1) + _PRODUCTION * (
-            spec.priority >= 0
-        )
+        cost = lost_work(state, job) + _PRODUCTION * (spec.priority >= 0)
         return victim._replace(
             cost=cost, protected_until=attempt.start + state.pool.policy.min_run_time_ms
         )

@@ -16,8 +16,8 @@ from gangline.model.shapes import CPU, DEVICES
 
 
 def may_borrow(spec: JobSpec) -> bool:
-    """Whether it may use nodes that are kept as spares."""
-    return spec.preemptible and spec.replicas == 1
+    """Whether it may use nodes that are kept as spares. A recovery waits at most a grace period."""
+    return spec.preemptible and spec.replicas == 1 and not spec.warning_ms
 
 
 class Line:
@@ -30,6 +30,7 @@ class Line:
         "priority",
         "queue",
         "recovering",
+        "reservation",
         "size",
         "user",
     )
@@ -37,7 +38,7 @@ class Line:
     def __init__(self, key: bytes, job: Job, demand: Demand) -> None:
         self.key, self.demand, self.amounts = key, demand, demand.amounts(most=False)
         self.queue, self.priority, self.user = job.spec.queue, job.spec.priority, job.user
-        self.recovering = False
+        self.recovering, self.reservation = False, job.spec.reservation
         self.size = (self.amounts.get(DEVICES, 0), self.amounts.get(CPU, 0))
         self.jobs: SortedList[tuple[int, str]] = SortedList()
         self.by_limit: SortedList[tuple[int, int, str]] = SortedList()
@@ -64,6 +65,7 @@ class Waiting:
         self.line_of: dict[str, Line] = {}
         self.claimants: dict[str, Line] = {}
         self.queues: dict[str, _Queue] = {}
+        self.by_reservation: dict[str, dict[bytes, Line]] = {}
 
     def add(self, job: Job, gang: Gang) -> None:
         spec, demand = job.spec, demand_of(job, gang, self._policy)
@@ -71,17 +73,18 @@ class Waiting:
             self.line_of[job.id] = self.claimants[job.id] = Line(b"", job, demand)
             self.line_of[job.id].jobs.add((job.serial, job.id))
             return
-        user = job.user if self._limits_users(spec.queue) else ""
+        user = job.user if spec.reservation or self._limits_users(spec.queue) else ""
         recovering = job.recovering and self._policy.keep_nodes
         # What a recovering job may do depends on where it was, so it has a line to itself.
-        key = encode(
-            (spec.queue, spec.priority, user, may_borrow(spec), job.id * recovering, demand)
-        )
+        leave = (spec.reservation, spec.preemptible, spec.stop_ms, may_borrow(spec))
+        key = encode((spec.queue, spec.priority, user, leave, job.id * recovering, demand))
         queue = self.queues.get(spec.queue) or self.queues.setdefault(spec.queue, _Queue())
         if (line := self.lines.get(key)) is None:
             line = self.lines[key] = Line(key, job, demand)
             line.recovering = recovering
             queue.by_size.add((-line.priority, line.size, key))
+            if spec.reservation:
+                self.by_reservation.setdefault(spec.reservation, {})[key] = line
         if not line.jobs or job.serial < line.jobs[0][0]:
             if line.jobs:
                 queue.by_age.remove((-line.priority, line.jobs[0][0], key))
@@ -108,6 +111,10 @@ class Waiting:
             queue.by_size.remove((-line.priority, line.size, line.key))
             if not queue.by_size:
                 del self.queues[line.queue]
+            if line.reservation:
+                del (lines := self.by_reservation[line.reservation])[line.key]
+                if not lines:
+                    del self.by_reservation[line.reservation]
 
     def foremost(self, depth: int) -> Iterator[Line]:
         """Of each queue, the oldest lines and the smallest. One may come twice."""

@@ -1,6 +1,9 @@
 """Draw jobs from a SYNTH file."""
 
+import math
 from random import Random
+
+from msgspec.structs import replace
 
 from gangline.formats.traces.options import TraceOptions
 from gangline.formats.traces.records import records
@@ -14,8 +17,9 @@ from gangline.formats.traces.yarn.applications import (
     job_style,
 )
 from gangline.formats.traces.yarn.nodes import generated_hosts, nodes_at
-from gangline.formats.traces.yarn.synth_model import Mix, Sample, Synth, TaskClass
+from gangline.formats.traces.yarn.synth_model import JobClass, Mix, Sample, Synth, TaskClass
 from gangline.model import limits
+from gangline.model.reservations import Interpreter, ReservationSpec, Stage
 from gangline.model.units import SECOND
 from gangline.model.workload import Application, Workload
 
@@ -51,8 +55,6 @@ class _Draws:
         at_ms = self.random.randrange(earliest, max(latest, earliest + 1)) * SECOND
         kind = mix.classes.draw(self.random)
         style = job_style(self.source, kind.type, self.line, "job_classes.type")
-        if kind.chance_of_reservation or (kind.reservation and kind.reservation.mean):
-            self.source.remark("reservations and their deadlines are ignored")
         stream_for_ms = None
         if style == "stream" and kind.duration:
             most = limits.DURATION_MS // SECOND
@@ -64,7 +66,35 @@ class _Draws:
             groups += self._tasks(tasks, count)
         queue, user = mix.queue_name or "", kind.user_name or ""
         job = Application(name, at_ms, [], queue=queue, user=user, stream_for_ms=stream_for_ms)
+        if (
+            kind.reservation
+            and kind.reservation.mean
+            and self.random.random() < kind.reservation.draw(self.random)
+        ):
+            job = replace(job, reservation=self._reservation(job, kind, style, groups))
         self.applications.add(self.line, job, style, groups)
+
+    def _reservation(
+        self, job: Application, kind: JobClass, style: str, groups: list[Tasks]
+    ) -> ReservationSpec | None:
+        """One gang of all the maps and then one of all the reduces, each as its largest."""
+        if style != "mapreduce" or not (kind.duration and kind.deadline_factor):
+            self.source.count("reservations skipped: not mapreduce, or no deadline", 1)
+            return None
+        seconds = kind.duration.draw(self.random) * kind.deadline_factor.draw(self.random)
+        deadline = job.at_ms + min(math.ceil(seconds) * SECOND, limits.DURATION_MS)
+        stages = [
+            Stage(
+                max(task.runs_for_ms for task in tasks),
+                len(tasks),
+                cpu_milli=max(task.cpu_milli for task in tasks),
+                memory_mib=max(task.memory_mib for task in tasks),
+            )
+            for phase in ("map", "reduce")
+            if (tasks := [each.task for each in groups if each.kind.strip().lower() == phase])
+        ]
+        order = Interpreter.ORDER_NO_GAP
+        return ReservationSpec(job.name, stages, job.at_ms, deadline, interpreter=order)
 
     def _tasks(self, tasks: TaskClass, count: int) -> list[Tasks]:
         """Tasks of one type share a size, and each has its own time."""

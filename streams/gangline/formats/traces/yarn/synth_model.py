@@ -86,7 +86,8 @@ class JobClass(Struct):
     type: str = "mapreduce"
     tasks: list[TaskClass] = field(default_factory=list)
     duration: Sample | None = None  # seconds
-    reservation: Sample | None = None
+    reservation: Sample | None = None  # the chance of one
+    deadline_factor: Sample | None = None
     # The old form, which has no `tasks`. Its times are seconds.
     mtasks_avg: Amount | None = None
     mtasks_stddev: Amount | None = None
@@ -107,8 +108,17 @@ class JobClass(Struct):
     reduce_max_vcores_stddev: Amount | None = None
     reduce_execution_type: str = ""
     chance_of_reservation: Amount = 0
+    dur_avg: Amount | None = None
+    dur_stddev: Amount | None = None
+    deadline_factor_avg: Amount | None = None
+    deadline_factor_stddev: Amount | None = None
 
     def __post_init__(self) -> None:
+        self.reservation = self.reservation or Sample(self.chance_of_reservation)
+        if self.duration is None and self.dur_avg is not None:
+            self.duration = Sample(self.dur_avg, self.dur_stddev)
+        if self.deadline_factor is None and self.deadline_factor_avg is not None:
+            self.deadline_factor = Sample(self.deadline_factor_avg, self.deadline_factor_stddev)
         if not self.tasks:
             kinds = [("map", f.MAP_PRIORITY), ("reduce", f.REDUCE_PRIORITY)]
             old = [kind for kind in kinds if getattr(self, f"{kind[0][0]}tasks_avg")]

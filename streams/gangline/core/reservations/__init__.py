@@ -1,0 +1,1 @@
+"""Capacity that is booked ahead: the plan, admission to it, and keeping its promises."""
