@@ -1,6 +1,7 @@
 """Real containers under an agent's parts, with no Kafka."""
 
 import asyncio
+import os
 import subprocess
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 from gangline.agent.launching.mounts import PINS
+from gangline.agent.runner import enter
 from gangline.model.commands import Stop
 from gangline.model.programs import Container, Mount
 from gangline.model.rendezvous import Ascend, Chip, Member, Rendezvous, RoleSize
@@ -94,6 +96,26 @@ def test_it_is_adopted_entered_told_of_new_peers_and_killed(host, image, users):
     host.with_agent(lambda: host.launch(f"trap '' TERM; {WAIT}", **job))
     assert host.with_agent(act).exit_code == 137
     assert not [each for each in psutil.process_iter() if each.uids().real == users[0].pw_uid]
+
+
+def test_a_terminal_opens_in_it_and_is_hung_up(host, image, users):
+    def guests():
+        return [each for each in psutil.process_iter(["cmdline"]) if each.info["cmdline"] == nap]
+
+    async def act():
+        await host.launch(WAIT, **inside(image, users[0]))
+        words = ["sh", "-c", f"[ -t 0 ] && echo > /dev/tty && exec {' '.join(nap)}"]
+        folder = host.node.launches / LAUNCH
+        session = asyncio.create_task(enter(folder, words, *[terminal] * 3, terminal=True))
+        await host.until(lambda: guests() or session.done())
+        assert [each.uids().real for each in guests()] == [users[0].pw_uid]
+        session.cancel()
+        await host.until(lambda: not guests())
+        assert host.node.live()
+
+    nap, (screen, terminal) = ["sleep", "4321"], os.openpty()
+    with os.fdopen(screen), os.fdopen(terminal):
+        host.with_agent(act)
 
 
 def test_running_out_of_memory_is_named(host, image, users):
