@@ -87,6 +87,7 @@ def test_whatever_goes_wrong_the_total_holds_and_losses_are_part_of_it(seed):
     history = History(random_ailing_workload(seed))
     rows = history.rows().values()
     assert sum(row["device_hours"] for row in rows) == pytest.approx(history.held.hours, abs=1e-5)
+    assert history.witnessed_hours() == pytest.approx(history.held.hours)
     for row in rows:
         assert row["lost_to_faults"] + row["lost_to_preemption"] <= row["device_hours"] + 1e-5
 

@@ -67,6 +67,19 @@ def test_the_operator_hears_of_an_outage_and_not_of_each_node():
     assert [each.kind for each in notices] == ["outage.suspected", "outage.over"]
 
 
+def test_the_owner_of_a_reservation_hears_why_it_was_dropped():
+    notices = told("""
+        nodes: [{name: n, count: 2, devices: 8}]
+        events:
+          - {at: 1m, reserve: {name: r, replicas: 2, devices: 8, from: 1h, for: 30m}}
+          - {at: 2m, outage: {node: n-0}}
+        until: 65m
+    """)
+    (dropped,) = [each for each in notices if each.owner]
+    assert (dropped.kind, dropped.facts["name"]) == ("reservation.dropped", "r")
+    assert dropped.text.endswith(f"was dropped: {dropped.facts['reason']}")
+
+
 def test_a_drained_node_that_goes_away_wakes_nobody():
     assert not told("""
         nodes: [{name: n, count: 2, devices: 8}]

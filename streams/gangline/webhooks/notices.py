@@ -8,6 +8,7 @@ from typing import NamedTuple
 from gangline.core.records import Job, Node
 from gangline.core.state import State
 from gangline.model import events as e
+from gangline.model import reservation_events as r
 from gangline.model.jobs import Cause, Outcome
 from gangline.model.journal import JournalRecord
 from gangline.model.levels import Level
@@ -21,6 +22,10 @@ class Kind(StrEnum):
     JOB_CANCELLED = "job.cancelled"
     JOB_RESTARTED = "job.restarted"
     JOB_PREEMPTED = "job.preempted"
+    RESERVATION_BEGAN = "reservation.began"
+    RESERVATION_MOVED = "reservation.moved"
+    RESERVATION_DROPPED = "reservation.dropped"
+    RESERVATION_RESTORED = "reservation.restored"
     NODE_LOST = "node.lost"
     NODE_ISOLATED = "node.isolated"
     NODE_UNHEALTHY = "node.unhealthy"
@@ -56,6 +61,12 @@ _ENDINGS = {
     Outcome.FAILED: Kind.JOB_FAILED,
     Outcome.CANCELLED: Kind.JOB_CANCELLED,
 }
+_REBOOKINGS: dict[type, tuple[Kind, str]] = {
+    r.ReservationBegan: (Kind.RESERVATION_BEGAN, "has begun"),
+    r.ReservationMoved: (Kind.RESERVATION_MOVED, "has other times"),
+    r.ReservationDropped: (Kind.RESERVATION_DROPPED, "was dropped"),
+    r.ReservationRestored: (Kind.RESERVATION_RESTORED, "is booked again, as capacity came back"),
+}
 _EXPECTED_IN_UPKEEP = (Kind.NODE_LOST, Kind.NODE_UNHEALTHY)
 _INTERRUPTIONS = {
     Cause.FAULT: Kind.JOB_RESTARTED,
@@ -67,7 +78,7 @@ _INTERRUPTIONS = {
 def notices_of(record: JournalRecord, known: Knowledge) -> Iterator[Notice]:
     place = f"{record.pool} {record.time} {record.previous.hex()}"
     troubles: dict[tuple[Kind, str], list[tuple[str, str]]] = {}
-    for event in record.events:
+    for number, event in enumerate(record.events):
         if isinstance(event, e.JobEnded | e.AttemptEnded) and (job := known.find_job(event.job)):
             if isinstance(event, e.JobEnded):
                 yield from _ended(job, record.time)
@@ -79,6 +90,8 @@ def notices_of(record: JournalRecord, known: Knowledge) -> Iterator[Notice]:
                 continue
             if episode == place or known.is_news(f"{event.node} {text} {episode}"):
                 troubles.setdefault((kind, text), []).append((event.node, episode))
+        elif isinstance(event, r.ReservationEvent) and type(event) in _REBOOKINGS:
+            yield from _rebooked(event, f"{place} {number}", record.time, known.state)
         elif isinstance(event, e.OutageChanged):
             yield _outage(event, record, place)
     # Nodes that the same befalls in one step make one notice.
@@ -121,6 +134,16 @@ def _about(job: Job, kind: Kind, episode: str, time: int, what: str, why: str | 
     facts |= {"queue": spec.queue, "project": spec.project, "reason": why}
     key = f"{job.id} {job.submitted} {episode}"
     return Notice(kind, key, time, job.user, f"{text}: {why}" if why else text, facts)
+
+
+def _rebooked(event: r.ReservationEvent, key: str, time: int, state: State) -> Iterator[Notice]:
+    if booked := state.reservations.get(event.reservation):
+        kind, what = _REBOOKINGS[type(event)]
+        why = event.reason if isinstance(event, r.ReservationMoved | r.ReservationDropped) else None
+        text = f"reservation {booked.id} ({booked.spec.name}) of {booked.user} {what}"
+        facts: dict[str, object] = {"reservation": booked.id, "name": booked.spec.name}
+        facts |= {"user": booked.user, "queue": booked.spec.queue, "reason": why}
+        yield Notice(kind, key, time, booked.user, f"{text}: {why}" if why else text, facts)
 
 
 def _trouble(event: e.NodeEvent, place: str) -> tuple[Kind, str, str] | None:

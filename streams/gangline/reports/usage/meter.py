@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from gangline.core.records import Attempt, Job
 from gangline.core.state import Changes, State
-from gangline.model.events import AttemptBlamed, AttemptEnded, Event, ReplicasAbandoned
+from gangline.model.events import AttemptBlamed, AttemptEnded, Event
 from gangline.model.jobs import Cause
 from gangline.model.shapes import DEVICES
 
@@ -69,10 +69,6 @@ class Meter:
                 tab.blamed_at = now if tab.blamed_at is None else tab.blamed_at
             elif type(event) is AttemptEnded and (tab := tabs.get(event.job)):
                 spans += _end_attempt(tab, changed[event.job], event.cause, now)
-            elif type(event) is ReplicasAbandoned:
-                # This changes what a job holds, but not the job's own record.
-                jobs = {launch.partition(".")[0] for launch in event.launches}
-                changed |= {job: state.jobs[job] for job in jobs if job in state.jobs}
         for job in changed.values():
             if job.attempts:
                 spans += self._hold(job, now)
