@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from gangline.cli.output import AsJson, moment, note, plain, show, some, table
+from gangline.cli.node_pages import node_detail, node_summary, nodes_by_state, queue_table
+from gangline.cli.output import AsJson, note, show, some, table
 from gangline.client import Json
 from gangline.local.home import Home
 from gangline.model.faults import canonical_code
@@ -48,26 +49,7 @@ def nodes(
 @app.command()
 def queues(as_json: AsJson = False) -> None:
     """Show what each queue holds, against its guarantee and its limit."""
-    show(Home().client().queues(), as_json, _queue_table)
-
-
-def _queue_table(rows: list[Json]) -> str:
-    def amounts(quantities: Json) -> str:
-        shown = {
-            key: format_memory(n) if key == "memory" else f"{n:,}" for key, n in quantities.items()
-        }
-        return ", ".join(f"{text} {key}" for key, text in shown.items()) or "-"
-
-    def cells(row: Json) -> list[object]:
-        named = {"devices", *row["guarantee"], *row["limit"]}
-        used = {key: n for key, n in row["used"].items() if key in named}
-        return [
-            *(row["name"], row["state"], f"{row['weight']:g}", row["running"], row["waiting"]),
-            *map(amounts, (used, row["guarantee"], row["limit"])),
-        ]
-
-    headings = ["QUEUE", "STATE", "WEIGHT", "RUNNING", "WAITING", "USED", "GUARANTEE", "LIMIT"]
-    return table(headings, map(cells, rows))
+    show(Home().client().queues(), as_json, queue_table)
 
 
 @app.command()
@@ -243,51 +225,10 @@ def _act(lists: list[str], action: str, body: Json, as_json: bool, lead: str = "
     body = body | {"nodes": node_names(lists)}
     rows: list[Json] = Home().client().request("POST", "nodes", action, body=body)
     if _is_one_name(lists):
-        show(rows[0], as_json, lambda row: lead + _summary(row))
+        show(rows[0], as_json, lambda row: lead + node_summary(row))
     else:
-        show(rows, as_json, lambda _: lead + _by_state(rows))
+        show(rows, as_json, lambda _: lead + nodes_by_state(rows))
     return rows
-
-
-def _by_state(rows: list[Json]) -> str:
-    groups: dict[str, list[str]] = {}
-    for row in rows:
-        groups.setdefault(_state(row), []).append(row["name"])
-    return "\n".join(plain(f"{fold_nodes(names)}: {state}") for state, names in groups.items())
-
-
-def _state(row: Json) -> str:
-    return f"{row['state']} ({row['reason']})" if row["reason"] else str(row["state"])
-
-
-def _summary(row: Json) -> str:
-    free = f"{row['free_devices']} of {row['devices']} devices free"
-    return plain(f"{row['name']} is {_state(row)}; {free}")
-
-
-def node_detail(row: Json) -> str:
-    facts = {
-        "pool": row["pool"],
-        "jobs": ", ".join(row["jobs"]) or "none",
-        "risk": f"{row['risk']:g}",
-        "repair": row["repair"] or "none",
-    }
-    parts = ["\n".join([_summary(row), *(plain(f"{key}: {text}") for key, text in facts.items())])]
-    if row["faults"]:
-        faults = [
-            [
-                "all" if each["device"] is None else each["device"],
-                *(each["code"], each["level"] or "-", "yes" if each["blocks"] else "no"),
-                *(each["count"], moment(each["last_at"]), each["message"]),
-            ]
-            for each in row["faults"]
-        ]
-        headings = ["DEVICE", "FAULT", "LEVEL", "BLOCKS", "COUNT", "LATEST", "MESSAGE"]
-        parts.append(table(headings, faults))
-    if row["history"]:
-        history = ([moment(each["time"]), each["text"]] for each in row["history"])
-        parts.append(table(["TIME", "HISTORY"], history))
-    return "\n\n".join(parts)
 
 
 def node_table(rows: list[Json]) -> str:
