@@ -89,7 +89,8 @@ def test_exec_passes_bytes_and_status_and_puts_nothing_on_the_bus(cluster):
         stuck = ["exec", job, "--", "sh", "-c", "echo $$; exec yes"]
         with cluster.background(*stuck, stdin=zeros, stdout=PIPE) as client:
             pid = int(client.stdout.readline())
-            client.kill()
+            client.terminate()
+            client.wait()
     eventually(lambda: not psutil.pid_exists(pid))
 
 

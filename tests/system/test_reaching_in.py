@@ -141,6 +141,18 @@ def test_following_outlives_every_part_and_a_shell_outlives_kafka(cluster, tmp_p
         assert following.wait() == 0
 
 
+def test_a_terminal_job_is_not_restarted_and_says_what_stopped_it(cluster):
+    with Screen(cluster, "run", "-it", "--name=drained", "--", "bash") as screen:
+        screen.await_shell()
+        cluster.call("drain", "node-0", "--reason=cabling")
+        screen.expect("the terminal was closed: ")
+        screen.expect("node-0")
+        assert screen.ends() == 1
+    cluster.call("uncordon", "node-0")
+    row = cluster.json("show", "drained")
+    assert (row["state"], len(row["attempts"])) == ("cancelled", 1)
+
+
 def test_a_terminal_job_frees_its_devices_with_no_client_api_or_agent(cluster):
     with Screen(cluster, "run", "-it", "--name=orphan", "--devices=2", "--", "bash") as screen:
         screen.await_shell()

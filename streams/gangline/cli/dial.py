@@ -1,13 +1,10 @@
-"""Open a channel to the API, and write what comes through it."""
+"""Open a channel to the API."""
 
 import asyncio
 import contextlib
 import http.client
 import json
-import os
-import select
 from collections.abc import AsyncIterator
-from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote, urlencode
 
 from websockets.exceptions import InvalidStatus, WebSocketException
@@ -16,9 +13,6 @@ from gangline.client import Client
 from gangline.model.base import Refused
 from gangline.wire.channel import Channel, dial
 from gangline.wire.dialing import Connection
-
-# One thread, which keeps writes whole and in order while a full pipe stalls nothing else.
-_writer = ThreadPoolExecutor(1)
 
 
 class Unreachable(Refused):
@@ -51,17 +45,3 @@ class Dialler:
                         raise Refused(*json.loads(error.response.body)["problems"]) from None
                 raise Unreachable(f"cannot reach the API at {self._client.url}: {error}") from error
             yield channel
-
-
-async def write(descriptor: int, data: bytes | memoryview) -> None:
-    if data:
-        await asyncio.get_running_loop().run_in_executor(_writer, _write_all, descriptor, data)
-
-
-def _write_all(descriptor: int, data: bytes | memoryview) -> None:
-    rest = memoryview(data)
-    while rest:
-        try:
-            rest = rest[os.write(descriptor, rest) :]
-        except BlockingIOError:  # another program has left it so
-            select.select([], [descriptor], [])

@@ -7,9 +7,10 @@ import time
 from collections.abc import AsyncGenerator, Sequence
 
 from gangline.agent.sessions.log_file import open_at, pieces
-from gangline.cli.dial import Dialler, Unreachable, write
+from gangline.cli.dial import Dialler, Unreachable
 from gangline.cli.log_text import Exact, Harmless, Prefixed, last_drawing
 from gangline.cli.output import note
+from gangline.cli.writing import write
 from gangline.client import RECONNECT_S, Client, Json
 from gangline.model.base import Refused
 from gangline.wire.channel import Closed

@@ -91,4 +91,10 @@ def attend_terminal(client: Client, row: Json, command: list[str], *, terminal: 
                 note(str(error))
             with contextlib.suppress(Refused):  # the API may have done so already
                 client.cancel(row["id"])
-    return client.wait(row["id"])
+    row = client.wait(row["id"])
+    # Its reason will say only that it was cancelled.
+    if row["state"] == "cancelled" and row["attempts"]:
+        first = row["attempts"][0]
+        if first["cause"] not in ("cancelled", "error"):
+            note(f"the terminal was closed: {first['detail']}")
+    return row

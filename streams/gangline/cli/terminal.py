@@ -10,8 +10,9 @@ import termios
 import tty
 from collections.abc import Iterator
 
-from gangline.cli.dial import Dialler, write
+from gangline.cli.dial import Dialler
 from gangline.cli.output import note
+from gangline.cli.writing import write
 from gangline.client import Client
 from gangline.model.base import Refused
 from gangline.wire.channel import PIECE_BYTES, Channel, Closed
