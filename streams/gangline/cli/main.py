@@ -19,6 +19,7 @@ from gangline.cli import (
     nodes,
     parts,
     report,
+    reservations,
     secrets,
     sessions,
     simulate,
@@ -57,6 +58,7 @@ app.add_typer(parts.serve_app, name="serve")
 app.add_typer(access.token_app, name="token")
 app.add_typer(hosts.app, name="hosts")
 app.add_typer(secrets.app, name="secret")
+app.add_typer(reservations.app, name="reservation")
 app.add_typer(audit.app, name="audit")
 
 
