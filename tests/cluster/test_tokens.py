@@ -3,8 +3,10 @@ import re
 
 import httpx
 import pytest
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
 
-from gangline.api.routing import endpoints
+from gangline.api.routing import endpoints, socket_endpoints
 from tests.support.cluster import Cluster, eventually
 from tests.support.outsider import read_all
 
@@ -38,6 +40,28 @@ def test_every_route_turns_away_the_roles_below_its_own(call):
             assert call(method, path, token).status_code == 403, (role, method, path)
     assert call("GET", "/v1/jobs", token_of(call, "ann", "viewer")["token"]).status_code == 200
     assert call("GET", "/v1/nothing", None).json() == {"problems": ["there is no such route"]}
+
+
+def test_no_websocket_opens_without_a_token_or_for_a_web_page(cluster):
+    api = (cluster.home / "api.url").read_text().replace("http", "ws", 1)
+    owner = {"Authorization": f"Bearer {(cluster.home / 'token').read_text()}"}
+    for each in socket_endpoints():
+        for headers, status in [({}, 401), (owner | {"Origin": "https://elsewhere.test"}, 403)]:
+            with pytest.raises(InvalidStatus) as refused:
+                connect(
+                    api + re.sub("{.*?}", "1", each.path), additional_headers=headers, proxy=None
+                )
+            assert refused.value.response.status_code == status, each.path
+
+
+def test_no_route_shows_a_jobs_variables_to_another_user(cluster, call):
+    job = cluster.start("private", "sleep 600", "--env=FLAVOUR=quince")["id"]
+    assert "quince" in call("GET", f"/v1/jobs/{job}").text
+    token = token_of(call, "ann")["token"]
+    for method, path, *_ in endpoints():
+        if method == "GET":
+            filled = path.replace("{job}", job).replace("{node}", "node-0")
+            assert "quince" not in call(method, filled, token).text, path
 
 
 def test_a_user_makes_no_token_beyond_their_own_rights_and_life(call):

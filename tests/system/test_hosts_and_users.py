@@ -218,7 +218,7 @@ def test_users_sign_in_by_account_and_cannot_touch_each_others_jobs(site, gang, 
     ben.call("cancel", bens)
     assert ann.json("show", gang)["state"] == "running"
 
-    site.head.call("audit", "export", tmp_path / "journal.avro")
+    site.head.call("audit", "export", "--to", tmp_path / "journal.avro")
     with (tmp_path / "journal.avro").open("rb") as file:
         records = [each["record"] for each in fastavro.reader(file, return_record_name=True)]
     inputs = [each["message"] for record in records for each in record["inputs"]]

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import socket
 import subprocess
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from confluent_kafka import admin as kafka
 
 from gangline.local.accounts import own_account
 from gangline.local.authority import keystore_text, own_certificate
-from gangline.local.home import Home
+from gangline.local.home import Home, write_private
 from gangline.local.kafka import find_jars, find_java
 from tests.support.cluster import Cluster, eventually, free_port
 
@@ -122,6 +123,13 @@ def test_any_replica_serves_any_token_and_the_cluster_outlives_a_control_host(tm
         for created in admin.create_acls(list(documented_acls())).values():
             created.result()
         urls = []
+        pager = running.enter_context(socket.create_server(("127.0.0.1", 0)))
+        pager.settimeout(60)
+        hook = {"url": f"http://127.0.0.1:{pager.getsockname()[1]}", "format": "slack"}
+        hook |= {"owners": [own_account()], "events": ["job.succeeded"]}
+        for number in range(2):
+            folder = Home(home("notifier", number).home).folder()
+            write_private(folder / "webhooks.yaml", json.dumps({"webhooks": {"pager": hook}}))
         for number, host in enumerate(hosts[:2]):
             urls.append(f"https://127.0.0.1:{(port := free_port())}")
             api = [f"--port={port}", *certificate.flags(), f"--host-brokers={brokers}"]
@@ -141,6 +149,8 @@ def test_any_replica_serves_any_token_and_the_cluster_outlives_a_control_host(tm
         made = first.json("token create")
         user.call("login", urls[1], "--token", made["token"])
         assert user.call("run", "--devices=1", "--", "echo", "three").stdout == "three\n"
+        with pager.accept()[0] as notice:
+            assert notice.recv(4) == b"POST"
         first.call("token", "revoke", made["id"])
         assert "revoked" in user.call("jobs", status=1).stderr
 
