@@ -46,7 +46,8 @@ def test_no_websocket_opens_without_a_token_or_for_a_web_page(cluster):
     api = (cluster.home / "api.url").read_text().replace("http", "ws", 1)
     owner = {"Authorization": f"Bearer {(cluster.home / 'token').read_text()}"}
     for each in socket_endpoints():
-        for headers, status in [({}, 401), (owner | {"Origin": "https://elsewhere.test"}, 403)]:
+        unknown = 401 if each.needs else 410  # a token, or a ticket
+        for headers, status in [({}, unknown), (owner | {"Origin": "https://elsewhere.test"}, 403)]:
             with pytest.raises(InvalidStatus) as refused:
                 connect(
                     api + re.sub("{.*?}", "1", each.path), additional_headers=headers, proxy=None
