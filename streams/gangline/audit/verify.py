@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from gangline.wire.commands import encode_commands
 from gangline import __version__
 from gangline.core.commands import gangs_to_publish, issue_commands
 from gangline.core.evolve import begin_step, evolve
@@ -105,7 +106,7 @@ class Verifier:
             if theirs != ours:
                 both = f"the journal has {theirs!r:.400} where the core decides {ours!r:.400}"
                 raise self.failure(f"event {number} differs: {both}")
-        encoded = [encode(command) for command in commands]
+        encoded = encode_commands(commands)
         if digest(*encoded) != last.commands:
             raise self.failure("its commands differ from those that its events call for")
         for command, data in zip(commands, encoded, strict=True) if self._keep_commands else ():

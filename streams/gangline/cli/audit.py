@@ -84,7 +84,7 @@ def state(
     brokers: Brokers = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show the jobs and nodes as they were."""
+    """Show the jobs, nodes and reservations as they were."""
     import msgspec
 
     from gangline.audit.timeline import state_at
@@ -98,6 +98,10 @@ def _state_page(result: dict[str, Any]) -> str:
     active = [job for job in result["jobs"] if job["ended"] is None]
     ended = f"{len(result['jobs']) - len(active):,} had ended; --json lists those too"
     tables = f"{job_table(active, result['at'])}\n{ended}\n\n{node_table(result['nodes'])}"
+    if result["reservations"]:
+        from gangline.cli.plan import reservation_table
+
+        tables += f"\n\n{reservation_table(result['reservations'], None)}"
     return f"At {_when(result['at'])}\n\n{tables}"
 
 
@@ -105,17 +109,20 @@ def _state_page(result: dict[str, Any]) -> str:
 def history(
     job: Annotated[str | None, typer.Option(help="A job's name or id.")] = None,
     node: Annotated[str | None, typer.Option(help="A node's name.")] = None,
+    reservation: Annotated[str | None, typer.Option(help="A reservation's name or id.")] = None,
     source: Source = None,
     brokers: Brokers = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show each decision about one job or node, with the input that caused it."""
-    from gangline.audit.history import job_history, node_history
+    """Show each decision about one job, node or reservation, with the input that caused it."""
+    from gangline.audit.history import job_history, node_history, reservation_history
 
-    if (job is None) == (node is None):
-        raise typer.BadParameter("give one of them", param_hint="--job, --node")
+    options = [(job_history, job), (node_history, node), (reservation_history, reservation)]
+    if len(given := [(read, name) for read, name in options if name is not None]) != 1:
+        raise typer.BadParameter("give one of them", param_hint="--job, --node, --reservation")
+    ((read, name),) = given
     with _steps(source, brokers) as steps:
-        entries = job_history(steps, job) if job else node_history(steps, node or "")
+        entries = read(steps, name)
     show(entries, as_json, lambda _: "\n".join(map(_history_entry, entries)))
 
 

@@ -15,7 +15,7 @@ from gangline.model.jobs import After, Cause, JobSpec, Outcome, launch_id
 from gangline.model.levels import BLOCKS, Level
 from gangline.model.policy import Order, Policy
 from gangline.model.requests import Service
-from gangline.model.reservation_events import ReservationEvent
+from gangline.model.reservation_events import ReservationBegan, ReservationEvent
 from gangline.model.shapes import Shape
 from gangline.sim.books import NodeBook, Use, is_plain, over_limits, queues_above
 from gangline.sim.plan_book import Booked, PlanBook
@@ -62,7 +62,9 @@ class Checker:
             rule.__annotations__["event"]: rule
             for name in dir(self)
             if name.startswith("_on_") and (rule := getattr(self, name))
-        } | dict.fromkeys(ReservationEvent.__subclasses__(), self._note_booking)
+        }
+        for kind in ReservationEvent.__subclasses__():
+            self._rules.setdefault(kind, self._note_booking)
 
     def observe(self, time: int, events: Iterable[e.Event]) -> None:
         self._time = time
@@ -72,10 +74,12 @@ class Checker:
                     rule(event)
                 except LookupError as error:
                     self._fail(f"{type(event).__name__} names {error}, which does not exist")
-        if self.plan.live:
-            self._judge_plan()
+        for node in sorted(self._gone) if self.plan.live and not self._outage else []:
+            if not self._nodes[node].bad:  # else a repair may be bringing it back
+                for problem in self.plan.on_lost_node(node, time, self._policy.enforcement_window_ms):
+                    self._fail(problem)
 
-    def _judge_plan(self) -> None:
+    def _on_began(self, event: ReservationBegan) -> None:
         def owner_of(use: Use) -> Booked | None:
             job = self._jobs.get(use.job)
             return self.plan.joined(job.spec, job.user) if job else None
@@ -83,13 +87,7 @@ class Checker:
         def was_told(use: Use) -> bool:
             return not use.job or use.rank in self._jobs[use.job].stopped
 
-        problems = list(self.plan.starts(self._time, owner_of, was_told))
-        for node in [] if self._outage else sorted(self._gone):
-            if not self._nodes[node].bad:  # else a repair may be bringing it back
-                problems += self.plan.on_lost_node(
-                    node, self._time, self._policy.enforcement_window_ms
-                )
-        for problem in problems:
+        for problem in self.plan.began(event, self._time, owner_of, was_told):
             self._fail(problem)
 
     def _note_booking(self, event: ReservationEvent) -> None:

@@ -42,7 +42,6 @@ class PlanBook:
         self._known: dict[str, Booked] = {}
         self.live: dict[str, Booked] = {}  # by name
         self._on_node: dict[str, set[str]] = defaultdict(set)
-        self._begun: list[Booked] = []
         # For each reservation that began, whether it had all its capacity at every start.
         self.ready: dict[str, bool] = {}
 
@@ -62,37 +61,33 @@ class PlanBook:
                 self._seat(each)
                 if sum(event.nodes.values()) != each.slots[event.slot].replicas:
                     yield f"reservation {each.spec.name} was left short of nodes"
-            case e.ReservationBegan():
-                self._begun.append(each)
             case e.ReservationForgotten():
                 del self._known[event.reservation]
-            case _:
+            case e.ReservationDropped() | e.ReservationDeleted() | e.ReservationEnded():
                 self.live.pop(each.spec.name, None)
 
     def joined(self, spec: JobSpec, user: str) -> Booked | None:
         each = self.live.get(spec.reservation or "")
         return each if each and {user, EVERYONE} & {each.user, *each.spec.users} else None
 
-    def starts(
-        self, time: int, owner_of: Callable[[Use], Booked | None], was_told: Callable[[Use], bool]
+    def began(
+        self, event: e.ReservationBegan, time: int, owner_of: Callable[[Use], Booked | None], was_told: Callable[[Use], bool]
     ) -> Iterator[str]:
-        """After a step: judge the reservations that began in it."""
-        begun, self._begun = self._begun, []
-        for each in begun:
-            ready = True
-            for name in {name for slot in each.at(time) for name in slot.nodes}:
-                node, wanted = self._nodes[name], self._booked(name, time)
-                strangers = [
-                    use
-                    for use in node.uses.values()
-                    if not ((own := owner_of(use)) and any(name in s.nodes for s in own.at(time)))
-                ]
-                is_fit = each.spec.maintenance or not (node.closed or None in node.bad.values())
-                ready &= bool(is_fit) and _leaves(node, strangers, wanted)
-                untold = [use for use in strangers if not was_told(use)]
-                if is_fit and _leaves(node, [], wanted) and not _leaves(node, untold, wanted):
-                    yield f"reservation {each.spec.name} began with others still on {name}"
-            self.ready[each.spec.name] = ready and self.ready.get(each.spec.name, True)
+        each, ready = self._known[event.reservation], True
+        fresh = [slot for slot in each.at(time) if not each.covers(slot, event.start - 1)]
+        for name in sorted({name for slot in fresh for name in slot.nodes}):
+            node, wanted = self._nodes[name], self._booked(name, time)
+            strangers = [
+                use
+                for use in node.uses.values()
+                if not ((own := owner_of(use)) and any(name in s.nodes for s in own.at(time)))
+            ]
+            is_fit = each.spec.maintenance or not (node.closed or None in node.bad.values())
+            ready &= bool(is_fit) and _leaves(node, strangers, wanted)
+            untold = [use for use in strangers if not was_told(use)]
+            if is_fit and _leaves(node, [], wanted) and not _leaves(node, untold, wanted):
+                yield f"reservation {each.spec.name} began with others still on {name}"
+        self.ready[event.reservation] = ready and self.ready.get(event.reservation, True)
 
     def on_lost_node(self, node: str, time: int, window: int) -> Iterator[str]:
         for each in filter(None, map(self.live.get, sorted(self._on_node[node]))):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gangline.model.reservation_events import ReservationEvent, ReviewSet
+from gangline.model.reservation_events import ReservationBegan, ReservationEvent, ReviewSet
 from tests.support.story import Story
 
 BOOK = "{at: 0s, reserve: {name: r, replicas: 2, devices: 8, from: 1h, for: 30m}}"
@@ -39,7 +39,7 @@ def test_capacity_is_lent_until_the_start_and_is_clear_then_with_grace_and_warni
     assert run.history("b")[0] == (0, 3568, "preempted")
     assert run.job("a").attempts[0].detail == "preempted for reservation r"
     assert run.history("a")[1][0] == 4800
-    assert run.checker.plan.ready == {"r": True}
+    assert run.checker.plan.ready == {"1": True}
 
 
 def test_a_job_that_cannot_be_preempted_may_borrow_only_if_it_ends_in_time():
@@ -220,7 +220,7 @@ def test_one_that_was_dropped_is_restored_when_the_node_returns():
     run = story(2, [], [BOOK, lose("n-0", lasts="10m")])
     assert run.run("35m").reservation("r").state == "dropped"
     assert run.run().reservation("r").state == "accepted"
-    assert run.checker.plan.ready == {"r": True}
+    assert run.checker.plan.ready == {"1": True}
 
 
 def test_neither_a_reset_nor_a_cordon_under_its_own_job_drops_it():
@@ -239,7 +239,7 @@ def test_a_recurring_one_loses_only_the_occurrence_that_has_no_room():
         2, [], [BOOK.replace("for:", "every: 1d, for:"), lose("n-0", lasts="2h")], "until: 26h"
     ).run()
     assert run.reservation("r").reason.startswith("skipped until 1d1h: capacity was lost on n-0")
-    assert run.checker.plan.ready == {"r": True}
+    assert run.checker.plan.ready == {"1": True}
 
 
 def test_extending_it_while_it_runs_leaves_its_jobs_alone_and_deleting_it_frees_them():
@@ -251,3 +251,4 @@ def test_extending_it_while_it_runs_leaves_its_jobs_alone_and_deleting_it_frees_
     run = story(4, jobs, events).run()
     assert run.history("m") == [(3600, 10800, "finished")]
     assert run.starts()["later"] == 7200
+    assert sum(isinstance(each, ReservationBegan) for each in run.events) == 1

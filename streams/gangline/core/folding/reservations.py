@@ -25,23 +25,23 @@ def _store(state: State, key: str, reservation: Reservation | None) -> None:
 def _spent(state: State, old: Reservation) -> list[Load]:
     """All that it has held up to now and that may still count."""
     now = state.pool.time
-    since = now - memory_ms(state.pool.policy)
-    held = sorted(old.bookings(since, now)) if old.is_live else []
-    past = [each._replace(end=min(each.end, now)).load for each in held]
-    return [load for load in old.spent if load[1] > since] + past
+    oldest = now - memory_ms(state.pool.policy)
+    held = sorted(old.bookings(max(oldest, old.since), now)) if old.is_live else []
+    past = [(max(each.start, old.since), min(each.end, now), each.load[2]) for each in held]
+    return [load for load in old.spent + past if load[1] > max(oldest, load[0])]
 
 
 def _give_up_slots(state: State, event: e.ReservationEvent, **changes: Any) -> None:
     old = state.reservations[event.reservation]
-    _store(state, old.id, replace(old, spent=_spent(state, old), **changes))
+    _store(state, old.id, replace(old, spent=_spent(state, old), since=state.pool.time, **changes))
 
 
 @rule
 def _booked(state: State, event: e.ReservationBooked) -> None:
     state.pool.bookings += 1
     old = state.reservations.get(key := event.reservation)
-    new = Reservation(key, state.pool.bookings, event.user, event.spec, event.slots)
-    _store(state, key, replace(new, spent=_spent(state, old)) if old else new)
+    new = Reservation(key, state.pool.bookings, event.user, event.spec, event.slots, since=state.pool.time)
+    _store(state, key, replace(new, spent=_spent(state, old), began=old.began) if old else new)
 
 
 @rule

@@ -27,6 +27,8 @@ class Reservation(Struct, frozen=True):
     reason: str | None = None
     # What it held before its slots last changed, which still counts towards its owner's average.
     spent: list[Load] = []
+    # When that was. Of a slot that starts earlier, it has held only the rest.
+    since: int = 0
     began: int | None = None
     ended: int | None = None
 
@@ -73,8 +75,7 @@ class Reservation(Struct, frozen=True):
         spec = self.spec
         if spec.period_ms or len(self.slots) > 1 or len(spec.stages) > 1 or now < self.start:
             return spec
-        arrival = min(self.start, self.end - spec.stages[0].duration_ms)
-        return replace(spec, arrival=arrival, deadline=self.end) if self.is_live else spec
+        return replace(spec, arrival=self.start, deadline=self.end) if self.is_live else spec
 
     def on_nodes(self, place: int, nodes: dict[str, int]) -> "Reservation":
         slots = self.slots.copy()

@@ -121,7 +121,8 @@ class Limits:
 
     def _loads(self, new: Reservation, since: int, until: int) -> Iterator[Load]:
         state = self._draft.state
-        yield from (each.load for each in new.bookings(since, until))
+        for each in new.bookings(max(since, self._draft.now), until):
+            yield max(each.start, self._draft.now), each.end, each.load[2]
         spans = state.calendar.by_user.get(new.user)
         for start, end, (owner, place) in spans.between(since, until) if spans else ():
             if not self._is_own(other := state.reservations[owner]):
@@ -131,7 +132,7 @@ class Limits:
                 continue
             # Of the version that an update replaces, only what is past stays booked.
             end = min(end, self._draft.now) if owner == new.id else end
-            if start < end:
+            if (start := max(start, other.since)) < end:
                 yield start, end, times(other.slots[place].each, other.slots[place].replicas)
 
 

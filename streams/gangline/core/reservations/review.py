@@ -43,8 +43,8 @@ def review(turn: Turn) -> bool:
         if woken or changed:
             mend(turn, None)
         restore(turn, dropped)
-    _announce(turn)
     clearing.clear(turn)
+    _announce(turn)
     if pool.policy.queues and (woken or changed):
         _hold_to_limits(turn)
     return True

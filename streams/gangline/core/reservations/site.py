@@ -84,7 +84,6 @@ class Site:
             others = self._others(start, end)
             wanted, shortfall = self.limits.room(stage.each, wanted, max(start, now), others)
         self._obstacle = shortfall or self._obstacle
-        start = start if self._spec.period_ms else max(start, now)
         return Slot(number, start, end, wanted - wanted % stage.gang_size, stage.each, {})
 
     def _others(self, start: int, end: int) -> list[Booking]:
