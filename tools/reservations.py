@@ -1,7 +1,7 @@
 """Measure reservations. Each prints its figures, and then one JSON line.
 
     python -m tools.reservations admission
-    python -m tools.reservations promises [--seeds 3] [--cluster 136x8]
+    python -m tools.reservations promises [--seeds 3] [--cluster 80x8]
 
 The public traces are looked for in ../shared/data, or where --data says.
 """
@@ -32,7 +32,7 @@ from gangline.sim.simulation import Simulation
 from gangline.sim.stage import Costs
 from tools.scheduling import DEFAULT_DATA
 
-NODES, USERS, ACCEPTED = 128, 20, 200
+NODES, USERS, ASKED = 128, 20, 205
 
 
 def exact(name, nodes, start, length):
@@ -83,7 +83,7 @@ def with_teams(workload, seed):
     """
     rng, last = random.Random(seed), max(job.at_ms for job in workload.jobs)
     bookings, jobs = [], []
-    for number in range(ACCEPTED):
+    for number in range(ASKED):
         name, nodes = f"team-{number}", rng.choice([2, 4, 8, 16, 32])
         start, length = HOUR * rng.randrange(7 * 24, last // HOUR), HOUR * rng.randint(2, 12)
         asked = start - HOUR * rng.randint(24, 7 * 24)
@@ -106,7 +106,7 @@ def promises(args):
         counts = booked.summary["reservations"]
         yield {
             "seed": seed,
-            "accepted": ACCEPTED - counts.get("rejected", 0),
+            "accepted": ASKED - counts.get("rejected", 0),
             "whole_at_start": counts["whole at their start"],
             "team_wait_s": [_mean_team_wait(booked), _mean_team_wait(plain)],
             **{
@@ -128,7 +128,7 @@ def main():
     parser.add_argument("what", choices=["admission", "promises"])
     parser.add_argument("--data", type=Path, default=DEFAULT_DATA)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--cluster", default="136x8")
+    parser.add_argument("--cluster", default="80x8")
     args, results = parser.parse_args(), []
     gc.set_threshold(100_000, 50, 1_000_000)
     for result in {"admission": admission, "promises": promises}[args.what](args):

@@ -3,18 +3,19 @@
 from heapq import heapify, heappop, heappush
 from itertools import islice, takewhile
 
+from gangline.core.reservations.shifting import shift_off
 from gangline.core.jobs.moves import grow_back, heed_warnings, wishes
 from gangline.core.jobs.recovery import best_plan, risky_nodes
 from gangline.core.placement.allot import allot
 from gangline.core.placement.demand import Demand
 from gangline.core.placement.holds import Hold, find_hold, leftovers
-from gangline.core.placement.plan import Plan, amounts_in, plan_gang
+from gangline.core.placement.plan import Plan, nodes_in, amounts_in, plan_gang
 from gangline.core.placement.room import Room
 from gangline.core.placement.supply import Supply
 from gangline.core.records import Job
 from gangline.core.reservations.fence import Fence, overrun
 from gangline.core.reservations.members import Share, serve_members
-from gangline.core.reservations.occupancy import reservation_of
+from gangline.core.reservations.occupancy import can_be_preempted, latest_end, reservation_of
 from gangline.core.sharing.evictor import THOROUGH_MS, Evictor
 from gangline.core.sharing.order import Place, Turns
 from gangline.core.sharing.quotas import exceeded, promised, within_limits
@@ -29,6 +30,7 @@ from gangline.model.policy import Order
 # These bound the work of a pass. Whatever they leave out is looked at within THOROUGH_MS.
 LINES_PER_QUEUE = 64
 HOLDS_TRIED = 4
+SHIFTS_TRIED = 2
 BACKFILL_CANDIDATES = 32
 
 
@@ -75,7 +77,7 @@ class _Pass:
         self._fence, self._thorough = fence, thorough
         self._wakes: list[int] = []
         self._evictor = Evictor(turn, self._wakes, fence, thorough=thorough)
-        self._tried = self._changes = 0
+        self._tried = self._shifts = self._changes = 0
         # Those that could not start, in order, and the hold of each as far as it is known.
         self._blocked: list[tuple[Place, Line, Demand]] = []
         self._holds: dict[bytes, Hold | None] = {}
@@ -233,9 +235,13 @@ class _Pass:
     def _start_one(self, line: Line, place: Place) -> bool:
         state, job = self._state, self._state.jobs[line.first]
         plan = self._plan(line, job, self._supply)
-        if not plan and self._fence and line.by_limit and line.by_limit[0][2] != job.id:
-            job = state.jobs[line.by_limit[0][2]]  # the shortest may end before a reservation
-            plan = self._plan(line, job, self._supply)
+        if not plan and self._fence:
+            # The shortest may end before a reservation, and a reservation may do with other nodes.
+            shortest = state.jobs[line.by_limit[0][2]] if line.by_limit else job
+            if shortest is not job and (plan := self._plan(line, shortest, self._supply)):
+                job = shortest
+            elif self._shift_bookings(line, job, self._fence):
+                plan = self._plan(line, job, self._supply)
         if not plan:
             return False
         # A large gang does better to wait a grace period than to take a node that just failed.
@@ -262,6 +268,18 @@ class _Pass:
             self._around.clear()
         self._start(job, plan)
         return True
+
+    def _shift_bookings(self, line: Line, job: Job, fence: Fence) -> bool:
+        state = self._state
+        if self._shifts >= SHIFTS_TRIED or can_be_preempted(job.spec, self._policy):
+            return False
+        demand = line.size[0] <= state.capacity.free.devices and within_limits(state, line, self._promised)
+        if not (plan := demand and plan_gang(demand, self._supply.but(kept_from(state, line)), self._policy)):
+            return False
+        self._shifts += 1
+        if shifted := shift_off(self._turn, nodes_in(plan), latest_end(job.spec, self._turn.now)):
+            fence.reset()
+        return shifted
 
     def _hold_against(self, place: Place) -> tuple[Line, Hold] | None:
         """That of the first blocked line that is overdue, or that outranks this one."""

@@ -8,7 +8,7 @@ from msgspec import Meta
 from gangline.model import limits
 from gangline.model.base import Duration, Value
 from gangline.model.shapes import CPU, DEVICES, MEMORY, WHOLE, Amounts, Shape
-from gangline.model.units import DAY, MINUTE, SECOND
+from gangline.model.units import DAY, HOUR, MINUTE, SECOND
 
 WEEK = 7 * DAY
 SHORTEST_PERIOD_MS = MINUTE
@@ -32,6 +32,8 @@ class Terms(Value, frozen=True):
     lend_after_ms: Annotated[Duration, "How long after a start idle capacity is lent again."] = (
         MINUTE
     )
+    ahead_ms: Annotated[_Span, "How far away a deadline may be, but for administrators."] = 400 * DAY
+    shortest_period_ms: Annotated[_Span, "How often one may recur, likewise."] = HOUR
 
 
 class Interpreter(StrEnum):

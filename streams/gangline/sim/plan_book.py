@@ -21,6 +21,7 @@ class Booked:
     user: str
     spec: ReservationSpec
     slots: list[Slot]
+    since: int
 
     def covers(self, slot: Slot, time: int) -> bool:
         since, period = time - slot.start, self.spec.period_ms
@@ -47,7 +48,7 @@ class PlanBook:
 
     def observe(self, time: int, event: e.ReservationEvent) -> Iterator[str]:
         if isinstance(event, e.ReservationBooked):
-            self._known[event.reservation] = Booked(event.user, event.spec, [])
+            self._known[event.reservation] = Booked(event.user, event.spec, [], time)
         each = self._known[event.reservation]
         match event:
             case e.ReservationBooked() | e.ReservationMoved() | e.ReservationRestored():
@@ -74,6 +75,8 @@ class PlanBook:
         self, event: e.ReservationBegan, time: int, owner_of: Callable[[Use], Booked | None], was_told: Callable[[Use], bool]
     ) -> Iterator[str]:
         each, ready = self._known[event.reservation], True
+        if event.start < each.since:
+            return  # it was booked for a time that had begun
         fresh = [slot for slot in each.at(time) if not each.covers(slot, event.start - 1)]
         for name in sorted({name for slot in fresh for name in slot.nodes}):
             node, wanted = self._nodes[name], self._booked(name, time)

@@ -148,7 +148,7 @@ def any_definition(rng, name, now):
     window = sum(stage.duration_ms for stage in stages) + MINUTE * rng.choice([0, 0, 3, 12])
     return ReservationSpec(
         name, stages, arrival, arrival + window, interpreter=rng.choice(list(Interpreter)),
-        period_ms=rng.choice([0, 0, 0, 0, 30 * MINUTE, HOUR]), priority=rng.randint(0, 1),
+        period_ms=rng.choice([0, 0, 0, 0, HOUR, 2 * HOUR]), priority=rng.randint(0, 1),
         planner=rng.choice(list(Planner)), late=rng.random() < 0.5,
     )  # fmt: skip
 
@@ -226,5 +226,8 @@ def test_the_work_of_admission_follows_neither_the_size_of_the_plan_nor_its_leng
 
 def test_a_request_that_would_hold_up_the_pool_is_refused():
     plan = Plan(2, 8)
-    plan.add(exact("tick", 1, 0, SECOND, period_ms=MINUTE))
-    assert plan.add(exact("years", 1, 0, 3000 * DAY)).startswith("it would take too long to plan")
+    tick, years = exact("tick", 1, 0, SECOND, period_ms=MINUTE), exact("years", 1, 0, 3000 * DAY)
+    assert plan.add(tick) == "every: queue default allows no less than 1h"
+    assert plan.add(years) == "deadline: queue default allows at most 400d ahead"
+    plan.add(tick, admin=True)
+    assert plan.add(years, admin=True).startswith("it would take too long to plan")

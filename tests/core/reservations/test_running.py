@@ -56,6 +56,13 @@ def test_a_job_that_cannot_be_preempted_may_borrow_only_if_it_ends_in_time():
     assert run.run().starts() == {"short": 0, "endless": 5400, "tight": 5400}
 
 
+def test_a_booking_takes_other_nodes_so_that_such_a_job_need_not_wait():
+    for done in ("ab", "cd"):
+        soft = [job(name, f"runs_for: {'5m' if name in done else '3h'}") for name in "abcd"]
+        run = story(4, [*soft, MEMBER, job("firm", "replicas: 2, preemptible: false, runs_for: 2h, at: 6m")]).run()
+        assert (run.starts()["firm"], run.starts()["m"]) == (360, 3600)
+
+
 def test_it_is_refused_where_a_job_that_cannot_be_stopped_would_still_run():
     late = BOOK.replace("at: 0s", "at: 1m")
     run = story(2, [job("long", "preemptible: false, time_limit: 2h, runs_for: 90m")], [late]).run()

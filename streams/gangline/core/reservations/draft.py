@@ -1,6 +1,7 @@
 """The calendar as it would be after some changes, which are made all together or not at all."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
 from itertools import islice
 from math import lcm
 
@@ -14,8 +15,9 @@ from gangline.core.state import State
 from gangline.model.reservation_events import ReservationRebound
 from gangline.model.reservations import Slot
 
+T = TypeVar("T")
 # Bookings and nodes that one draft may look at, so that no request holds up the pool for long.
-MOST_WORK = 500_000
+MOST_WORK, MOST_WORK_PER_NODE = 100_000, 40
 
 
 class Draft:
@@ -31,8 +33,14 @@ class Draft:
 
     def spend(self, work: int) -> None:
         self.work += work
-        if self.work > MOST_WORK:
+        if self.work > MOST_WORK + MOST_WORK_PER_NODE * len(self.state.nodes):
             raise TooIntricate
+
+    def counted(self, items: Iterable[T]) -> Iterator[T]:
+        self.spend(2)
+        for item in items:
+            self.spend(1)
+            yield item
 
     def put(self, reservation: Reservation, slots: list[Slot]) -> None:
         self.changed[reservation.id] = replace(reservation, slots=slots)
@@ -54,8 +62,7 @@ class Draft:
         found = []
         for first in self._telling_starts(start, end, period) if period else [start]:
             since, until = max(first, self.now), first + end - start
-            overlapping = sorted(islice(self._overlapping(since, until), MOST_WORK))
-            self.spend(1 + len(overlapping))
+            overlapping = sorted(self.counted(self._overlapping(since, until)))
             found += [
                 Booking(max(time, since), serial, place, min(ends, until), reservation, slot)
                 for time, serial, place, ends, reservation, slot in overlapping

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from gangline.core.reservations.occupancy import latest_end
 from gangline.core.placement.room import Room
 from gangline.core.placement.supply import Supply
 from gangline.core.records import Job
@@ -36,10 +37,8 @@ def overrun(state: State, job: Job, spec: JobSpec) -> str | None:
     if gives_way(spec, state.pool.policy) or not (ranks := state.gangs[job.id].ranks):
         return None
     state.capacity.refresh()
-    limit, now, start = spec.time_limit_ms, state.pool.time, job.attempts[-1].start
     # Survivors begin their time limit again with the next attempt.
-    start = start if job.open_attempt else now
-    until = FOREVER if limit is None else start + limit + spec.grace_ms
+    until = latest_end(spec, job.attempts[-1].start if job.open_attempt else state.pool.time)
     if until <= ends_by(state, job):
         return None
     occupancy, booked = Occupancy(state), booked_before(state, until)
@@ -54,11 +53,14 @@ def overrun(state: State, job: Job, spec: JobSpec) -> str | None:
 
 
 class Fence:
-    """Call `forget` after anything starts."""
+    """Call `forget` after anything starts, and `reset` after a booking changes."""
 
     def __init__(self, state: State, wanted: Collection[str] = ()) -> None:
         """`wanted` has the ids of the reservations whose own jobs wait for borrowers to stop."""
         self._state, self._wanted = state, wanted
+        self.reset()
+
+    def reset(self) -> None:
         self._rises: dict[tuple[int, bool], dict[str, Rises]] = {}
         self.forget()
 
@@ -93,7 +95,7 @@ class Fence:
     def _stay(self, spec: JobSpec) -> tuple[int, bool]:
         """Until when it must be left in peace, and whether it may borrow from an idle owner."""
         now, policy = self._state.pool.time, self._state.pool.policy
-        end = FOREVER if spec.time_limit_ms is None else now + spec.time_limit_ms + spec.grace_ms
+        end = latest_end(spec, now)
         if not can_be_preempted(spec, policy):
             return end, False
         stopped = now + policy.min_run_time_ms + spec.stop_ms + MARGIN_MS + 1

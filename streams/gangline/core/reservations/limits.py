@@ -104,8 +104,7 @@ class Limits:
         if new.spec.period_ms:
             spans = self._draft.state.calendar.by_user.get(new.user)
             last = max(last, spans.last_start() if spans else 0) + WEEK + window
-        loads = list(islice(self._loads(new, new.start - window, last + window), MOST_WORK))
-        self._draft.spend(len(loads))
+        loads = list(self._draft.counted(self._loads(new, new.start - window, last + window)))
         for name in sorted({name for slot in new.slots for name in slot.each}):
             allowed = _part(self._capacity.get(name, 0) * window, terms.average_percent)
             some = [(start, end, each[name]) for start, end, each in loads if name in each]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain
 
+from gangline.core.reservations.occupancy import latest_end
 from gangline.core.jobs.recovery import best_plan
 from gangline.core.placement.allot import allot
 from gangline.core.placement.demand import Need
@@ -95,9 +96,7 @@ class Share:
     def _open_to(self, job: Job) -> Iterator[str]:
         """Not where its time is so nearly over that the job could not stop before another's."""
         state, now = self._state, self._state.pool.time
-        stopped = now + job.spec.stop_ms + MARGIN_MS
-        if (limit := job.spec.time_limit_ms) is not None:
-            stopped = min(stopped, now + limit + job.spec.grace_ms - 1)
+        stopped = min(now + job.spec.stop_ms + MARGIN_MS, latest_end(job.spec, now) - 1)
         taken = {
             node
             for each in state.calendar.overlapping(now, stopped + 1)

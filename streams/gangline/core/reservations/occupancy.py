@@ -38,6 +38,10 @@ def is_sheltered(state: State, job: Job) -> bool:
     return any(replica.node in nodes for nodes in booked for replica in replicas)
 
 
+def latest_end(spec: JobSpec, start: int) -> int:
+    return FOREVER if spec.time_limit_ms is None else start + spec.time_limit_ms + spec.grace_ms
+
+
 def is_leaving(state: State, job: Job) -> bool:
     """Whether it has only to be waited for."""
     attempt = job.attempts[-1]
@@ -47,13 +51,12 @@ def is_leaving(state: State, job: Job) -> bool:
 
 def ends_by(state: State, job: Job) -> int:
     """If it is left alone."""
-    attempt, spec = job.attempts[-1], job.spec
+    attempt = job.attempts[-1]
     if is_leaving(state, job):
         return attempt.gone_by
     if attempt.pause and not state.gangs[job.id].wanted:
         return attempt.pause[1]
-    limit = spec.time_limit_ms
-    return FOREVER if limit is None else attempt.start + limit + spec.grace_ms
+    return latest_end(job.spec, attempt.start)
 
 
 def must_go_for(state: State, job: Job, time: int) -> bool:

@@ -51,6 +51,8 @@ class Task(NamedTuple):
 
     def next_chance(self, start: int) -> int:
         """There can be no more room until something that is in the way has ended."""
+        if self.site.is_hopeless(self.stage):
+            return FOREVER
         ends = [end for _, end, _ in self.loads(start, start + self.duration)]
         time = min([FOREVER if self.late else self.site.next_departure(start), *ends])
         return rounded_up(time, self.step)

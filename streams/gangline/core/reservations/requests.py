@@ -98,8 +98,14 @@ def _objections(state: State, spec: ReservationSpec, *, admin: bool) -> Iterator
         return
     if policy.queue_named(spec.queue) is None:
         yield f"queue: no queue is named {spec.queue!r}"
-    elif offered_terms(policy, spec.queue) is None:
+    elif (terms := offered_terms(policy, spec.queue)) is None:
         yield f"queue: {spec.queue} cannot be booked; the policy must give it `reservations: true`"
+    elif not admin:
+        if spec.deadline > state.pool.time + terms.ahead_ms:
+            yield f"deadline: queue {spec.queue} allows at most {format_duration(terms.ahead_ms)} ahead"
+        if 0 < spec.period_ms < terms.shortest_period_ms:
+            least = format_duration(terms.shortest_period_ms)
+            yield f"every: queue {spec.queue} allows no less than {least}"
     for name in lineage(spec.queue):
         queue = state.queues.queue(name)
         if queue.state is not QueueState.OPEN:

@@ -60,7 +60,9 @@ def close_ended(turn: Turn) -> None:
 def set_next_review(turn: Turn, *, reviewed: bool) -> None:
     """Comes after jobs are scheduled, since one that starts may have to be stopped in time."""
     state, at = turn.state, turn.state.pool.review_at
-    if reviewed:
+    if shifted := any(type(event) is r.ReservationRebound for event in turn.events):
+        clearing.clear(turn)
+    if reviewed or shifted:
         times = list(_review_times(state))
     else:
         times = [*filter(None, [at]), *_notices_for_new_gangs(turn)]

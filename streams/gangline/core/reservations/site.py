@@ -60,6 +60,11 @@ class Site:
             found.append((each.start - back, each.end - back, each.load[2].get(resource, 0)))
         return found
 
+    def is_hopeless(self, number: int) -> bool:
+        """Whether one gang is too much even with nothing else booked."""
+        stage = self.stages[number]
+        return self.limits.room(stage.each, stage.gang_size, 0, [])[0] < stage.gang_size
+
     def next_departure(self, after: int) -> int:
         """When a job that was in the way of the latest try might next be gone."""
         if not isinstance(self._obstacle, tuple) or isinstance(self._obstacle, Shortfall):

@@ -24,6 +24,8 @@ def parse_terms(value: object) -> Terms | None:
         fields.take(
             "lend_after", f.within(parse_duration, 0, limits.DURATION_MS), plain.lend_after_ms
         ),
+        fields.take("ahead", _span, plain.ahead_ms),
+        fields.take("shortest_period", _span, plain.shortest_period_ms),
     )
     fields.finish()
     if fields.problems:
@@ -38,6 +40,8 @@ def terms_document(terms: Terms) -> dict[str, Any]:
         "window": format_duration(terms.window_ms),
         "step": format_duration(terms.step_ms),
         "lend_after": format_duration(terms.lend_after_ms),
+        "ahead": format_duration(terms.ahead_ms),
+        "shortest_period": format_duration(terms.shortest_period_ms),
     }
 
 
