@@ -8,6 +8,8 @@ from gangline.model import events as e
 from gangline.model.units import HOUR, MINUTE
 
 ANSWER_MEMORY_MS = HOUR
+# However busy a pool is, its memory and its snapshots stay bounded.
+MOST_ANSWERS = 100_000
 # For a job that ends while one that waits for it is on its way in.
 ENDING_MEMORY_MS = MINUTE
 
@@ -17,6 +19,12 @@ def begin_step(state: State, number: int, time: int) -> None:
     changes = state.changes
     _forget(state.answers, time - ANSWER_MEMORY_MS, changes.answers if changes else None)
     _forget(state.endings, time - ENDING_MEMORY_MS, changes.endings if changes else None)
+    # All of one time go together, since a restored state does not know their order.
+    while (
+        len(state.answers) > MOST_ANSWERS
+        and (oldest := next(iter(state.answers.values())).time) < time
+    ):
+        _forget(state.answers, oldest, changes.answers if changes else None)
 
 
 def _forget(

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 
 from gangline.core.records import Job, Replica
 from gangline.core.state import State
+from gangline.model.jobs import Restart
 from gangline.model.nodes import Registration
 from gangline.model.policy import SUPER_POD
 from gangline.model.rendezvous import Chip, Member, Rendezvous, RoleSize
@@ -65,4 +66,4 @@ def rendezvous_of(state: State, job: Job) -> Rendezvous | None:
         RoleSize(role.name, counts[index], devices.get(index, 0), bool(role.npu_cores))
         for index, role in enumerate(spec.roles)
     ]
-    return Rendezvous(spec.framework, roles, spec.ascend)
+    return Rendezvous(spec.framework, roles, spec.ascend, spec.restart is Restart.REPLICA)

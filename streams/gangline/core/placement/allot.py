@@ -11,6 +11,7 @@ from gangline.core.placement.ports import all_listen
 from gangline.core.records import Job
 from gangline.core.state import State
 from gangline.model.events import Allotment, GangPlaced
+from gangline.model.jobs import Restart
 from gangline.model.rendezvous import ports_needed
 from gangline.model.shapes import WHOLE
 
@@ -85,7 +86,9 @@ def _ports(state: State, job: Job, allotments: list[Allotment]) -> tuple[int, in
         address = state.nodes[each.node].registration.address
         crowds[address] = crowds.get(address, 0) + len(each.ranks)
         locks.update(state.capacity.free.by_name[each.node].room.locks)
-    size = ports_needed(framework, max(crowds.values(), default=0))
+    # Where replicas restart alone, each rank keeps a port of its own wherever the others go.
+    alone = job.spec.restart is Restart.REPLICA
+    size = ports_needed(framework, job.spec.replicas if alone else max(crowds.values(), default=0))
     if survivors:
         first = job.attempts[-1].port
         if held := next((each.listens for each in survivors.values() if each.listens), None):

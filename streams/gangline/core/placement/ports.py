@@ -9,7 +9,7 @@ from gangline.model.rendezvous import ports_needed
 from gangline.model.shapes import port_lock
 
 # Below the range from which Linux picks the ports of outgoing connections.
-FIRST_PORT, PORTS = 20_000, 10_000
+FIRST_PORT, PORTS, EPHEMERAL = 20_000, 10_000, 32_768
 TRIES = 100
 
 
@@ -42,9 +42,10 @@ class Ports:
         last = job.attempts[-1].port if job.attempts else -PORTS
         # Only a simulated host runs thousands of gangs.
         crowded = any(len(self._taken.get(each, ())) > PORTS // 2 for each in addresses)
+        choices = max(min(PORTS, EPHEMERAL - FIRST_PORT - size), 1)
         for tries in range(1 if crowded else TRIES):
             seed = f"{job.id}/{job.submitted}/{len(job.attempts)}/{tries}"
-            first = FIRST_PORT + zlib.crc32(seed.encode()) % PORTS
+            first = FIRST_PORT + zlib.crc32(seed.encode()) % choices
             if abs(first - last) >= size and self.are_free(
                 range(first, first + size), addresses, locks
             ):
