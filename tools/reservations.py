@@ -76,14 +76,14 @@ def admission(args):
         yield {"of": name, "1000_us": small, "10000_us": large, "ratio": round(large / small, 2)}
 
 
-def with_teams(workload, seed):
+def with_teams(workload, seed, count=ASKED):
     """The same load twice: with each team's job in its reservation, and simply submitted then.
 
     Each books 2 to 32 nodes for 2 to 12 hours, 1 to 7 days ahead, and runs one job throughout.
     """
     rng, last = random.Random(seed), max(job.at_ms for job in workload.jobs)
     bookings, jobs = [], []
-    for number in range(ASKED):
+    for number in range(count):
         name, nodes = f"team-{number}", rng.choice([2, 4, 8, 16, 32])
         start, length = HOUR * rng.randrange(7 * 24, last // HOUR), HOUR * rng.randint(2, 12)
         asked = start - HOUR * rng.randint(24, 7 * 24)

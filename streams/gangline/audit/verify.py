@@ -5,7 +5,6 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from gangline.wire.commands import encode_commands
 from gangline import __version__
 from gangline.core.commands import gangs_to_publish, issue_commands
 from gangline.core.evolve import begin_step, evolve
@@ -16,7 +15,8 @@ from gangline.model.base import Refused
 from gangline.model.events import CommandsIssued, Event, GangPublished
 from gangline.model.journal import JournalRecord
 from gangline.sim.checker import Checker
-from gangline.wire.codec import Unreadable, encode
+from gangline.wire.codec import Unreadable
+from gangline.wire.commands import encode_commands
 from gangline.wire.export import read_journal
 from gangline.wire.journal import digest
 

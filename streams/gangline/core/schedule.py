@@ -3,19 +3,19 @@
 from heapq import heapify, heappop, heappush
 from itertools import islice, takewhile
 
-from gangline.core.reservations.shifting import shift_off
 from gangline.core.jobs.moves import grow_back, heed_warnings, wishes
 from gangline.core.jobs.recovery import best_plan, risky_nodes
 from gangline.core.placement.allot import allot
 from gangline.core.placement.demand import Demand
 from gangline.core.placement.holds import Hold, find_hold, leftovers
-from gangline.core.placement.plan import Plan, nodes_in, amounts_in, plan_gang
+from gangline.core.placement.plan import Plan, amounts_in, nodes_in, plan_gang
 from gangline.core.placement.room import Room
 from gangline.core.placement.supply import Supply
 from gangline.core.records import Job
 from gangline.core.reservations.fence import Fence, overrun
 from gangline.core.reservations.members import Share, serve_members
 from gangline.core.reservations.occupancy import can_be_preempted, latest_end, reservation_of
+from gangline.core.reservations.shifting import shift_off
 from gangline.core.sharing.evictor import THOROUGH_MS, Evictor
 from gangline.core.sharing.order import Place, Turns
 from gangline.core.sharing.quotas import exceeded, promised, within_limits
@@ -273,8 +273,13 @@ class _Pass:
         state = self._state
         if self._shifts >= SHIFTS_TRIED or can_be_preempted(job.spec, self._policy):
             return False
-        demand = line.size[0] <= state.capacity.free.devices and within_limits(state, line, self._promised)
-        if not (plan := demand and plan_gang(demand, self._supply.but(kept_from(state, line)), self._policy)):
+        demand = line.size[0] <= state.capacity.free.devices and within_limits(
+            state, line, self._promised
+        )
+        if not (
+            plan := demand
+            and plan_gang(demand, self._supply.but(kept_from(state, line)), self._policy)
+        ):
             return False
         self._shifts += 1
         if shifted := shift_off(self._turn, nodes_in(plan), latest_end(job.spec, self._turn.now)):

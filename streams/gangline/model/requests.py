@@ -11,7 +11,9 @@ from gangline.model.reservations import ReservationSpec
 
 
 class Request(Variant, frozen=True):
-    request: Annotated[Token, "Minted by the sender. Sent again within an hour and 100,000 requests, it acts once."]
+    request: Annotated[
+        Token, "Minted by the sender. Sent again within an hour and 100,000 requests, it acts once."
+    ]
     user: Annotated[Token, "Who asks."]
 
 

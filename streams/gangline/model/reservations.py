@@ -32,7 +32,9 @@ class Terms(Value, frozen=True):
     lend_after_ms: Annotated[Duration, "How long after a start idle capacity is lent again."] = (
         MINUTE
     )
-    ahead_ms: Annotated[_Span, "How far away a deadline may be, but for administrators."] = 400 * DAY
+    ahead_ms: Annotated[_Span, "How far away a deadline may be, but for administrators."] = (
+        400 * DAY
+    )
     shortest_period_ms: Annotated[_Span, "How often one may recur, likewise."] = HOUR
 
 

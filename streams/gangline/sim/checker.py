@@ -76,7 +76,9 @@ class Checker:
                     self._fail(f"{type(event).__name__} names {error}, which does not exist")
         for node in sorted(self._gone) if self.plan.live and not self._outage else []:
             if not self._nodes[node].bad:  # else a repair may be bringing it back
-                for problem in self.plan.on_lost_node(node, time, self._policy.enforcement_window_ms):
+                for problem in self.plan.on_lost_node(
+                    node, time, self._policy.enforcement_window_ms
+                ):
                     self._fail(problem)
 
     def _on_began(self, event: ReservationBegan) -> None:

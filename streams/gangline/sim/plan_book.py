@@ -72,7 +72,11 @@ class PlanBook:
         return each if each and {user, EVERYONE} & {each.user, *each.spec.users} else None
 
     def began(
-        self, event: e.ReservationBegan, time: int, owner_of: Callable[[Use], Booked | None], was_told: Callable[[Use], bool]
+        self,
+        event: e.ReservationBegan,
+        time: int,
+        owner_of: Callable[[Use], Booked | None],
+        was_told: Callable[[Use], bool],
     ) -> Iterator[str]:
         each, ready = self._known[event.reservation], True
         if event.start < each.since:

@@ -59,7 +59,9 @@ def test_a_job_that_cannot_be_preempted_may_borrow_only_if_it_ends_in_time():
 def test_a_booking_takes_other_nodes_so_that_such_a_job_need_not_wait():
     for done in ("ab", "cd"):
         soft = [job(name, f"runs_for: {'5m' if name in done else '3h'}") for name in "abcd"]
-        run = story(4, [*soft, MEMBER, job("firm", "replicas: 2, preemptible: false, runs_for: 2h, at: 6m")]).run()
+        run = story(
+            4, [*soft, MEMBER, job("firm", "replicas: 2, preemptible: false, runs_for: 2h, at: 6m")]
+        ).run()
         assert (run.starts()["firm"], run.starts()["m"]) == (360, 3600)
 
 

@@ -40,7 +40,9 @@ def _give_up_slots(state: State, event: e.ReservationEvent, **changes: Any) -> N
 def _booked(state: State, event: e.ReservationBooked) -> None:
     state.pool.bookings += 1
     old = state.reservations.get(key := event.reservation)
-    new = Reservation(key, state.pool.bookings, event.user, event.spec, event.slots, since=state.pool.time)
+    new = Reservation(
+        key, state.pool.bookings, event.user, event.spec, event.slots, since=state.pool.time
+    )
     _store(state, key, replace(new, spent=_spent(state, old), began=old.began) if old else new)
 
 

@@ -1,9 +1,8 @@
 """The calendar as it would be after some changes, which are made all together or not at all."""
 
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
-from itertools import islice
 from math import lcm
+from typing import TypeVar
 
 from msgspec.structs import replace
 

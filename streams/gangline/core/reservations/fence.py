@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 
-from gangline.core.reservations.occupancy import latest_end
 from gangline.core.placement.room import Room
 from gangline.core.placement.supply import Supply
 from gangline.core.records import Job
@@ -14,6 +13,7 @@ from gangline.core.reservations.occupancy import (
     can_be_preempted,
     ends_by,
     gives_way,
+    latest_end,
 )
 from gangline.core.reservations.terms import terms_of
 from gangline.core.state import State

@@ -2,12 +2,12 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from itertools import accumulate, islice
+from itertools import accumulate
 from typing import NamedTuple
 
 from gangline.core.placement.index import amounts_of
 from gangline.core.reservations.calendar import Booking, Load, Reservation, times
-from gangline.core.reservations.draft import MOST_WORK, Draft
+from gangline.core.reservations.draft import Draft
 from gangline.core.reservations.loads import rises_of
 from gangline.core.reservations.refusal import Objection, Shortfall
 from gangline.core.sharing.usage import add

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from gangline.core.reservations.occupancy import latest_end
 from gangline.core.jobs.recovery import best_plan
 from gangline.core.placement.allot import allot
 from gangline.core.placement.demand import Need
@@ -20,6 +19,7 @@ from gangline.core.reservations.occupancy import (
     gives_way,
     is_leaving,
     is_sheltered,
+    latest_end,
     occupants,
     reservation_of,
     room_beside,

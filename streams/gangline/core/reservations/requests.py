@@ -102,7 +102,8 @@ def _objections(state: State, spec: ReservationSpec, *, admin: bool) -> Iterator
         yield f"queue: {spec.queue} cannot be booked; the policy must give it `reservations: true`"
     elif not admin:
         if spec.deadline > state.pool.time + terms.ahead_ms:
-            yield f"deadline: queue {spec.queue} allows at most {format_duration(terms.ahead_ms)} ahead"
+            most = format_duration(terms.ahead_ms)
+            yield f"deadline: queue {spec.queue} allows at most {most} ahead"
         if 0 < spec.period_ms < terms.shortest_period_ms:
             least = format_duration(terms.shortest_period_ms)
             yield f"every: queue {spec.queue} allows no less than {least}"

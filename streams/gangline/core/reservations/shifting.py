@@ -23,7 +23,9 @@ def shift_off(turn: Turn, nodes: list[str], until: int) -> bool:
     draft = Draft(state)
     with suppress(TooIntricate):
         for booking in bookings:
-            chosen, _ = Seating.of(draft, *booking.key).choose(closed, cheaply=False, displace=False)
+            chosen, _ = Seating.of(draft, *booking.key).choose(
+                closed, cheaply=False, displace=False
+            )
             if sum(chosen.values()) < booking.slot.replicas:
                 return False
             draft.bind(*booking.key, {node: count for node, count in chosen.items() if count})

@@ -19,6 +19,8 @@ from gangline.model.validation.problems import (
 from gangline.model.validation.shapes import rule_bytes, shape_problems
 from gangline.model.wording import format_instant
 
+_YEAR_3000 = 32_503_680_000_000
+
 
 def reservation_problems(spec: r.ReservationSpec) -> list[Problem]:
     problems = [
@@ -44,7 +46,8 @@ def lateness(spec: r.ReservationSpec, now: int) -> Iterator[Problem]:
 
 
 def _size_problems(spec: r.ReservationSpec) -> Iterator[Problem]:
-    if not 1 <= len(spec.stages) <= (most := 1 if spec.maintenance else r.MOST_STAGES):
+    most = 1 if spec.maintenance else r.MOST_STAGES
+    if not 1 <= len(spec.stages) <= most:
         yield Problem("stages", f"there must be from 1 to {most}")
     if sum(map(rule_bytes, spec.stages)) > limits.RULE_BYTES:
         yield Problem("stages", f"the rules exceed the limit of {limits.RULE_BYTES // 1024} KiB")
@@ -91,6 +94,8 @@ def _window_problems(spec: r.ReservationSpec) -> Iterator[Problem]:
     needed = r.span_of(spec.interpreter, [stage.duration_ms for stage in spec.stages])
     if spec.arrival < 0:
         yield Problem("from", "is before 1970")
+    elif spec.deadline > _YEAR_3000:
+        yield Problem("deadline", "is too far away")
     elif window <= 0:
         yield Problem("deadline", "must be later than the earliest start")
     elif window < needed:
