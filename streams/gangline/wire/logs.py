@@ -1,0 +1,74 @@
+"""A part's own log: one line for each entry, as text or as JSON."""
+
+import json
+import logging
+import os
+import re
+import sys
+from contextvars import ContextVar
+from datetime import UTC, datetime
+
+from gangline.model.base import Refused
+
+FORMAT_VARIABLE = "GANGLINE_LOG_FORMAT"
+# Set by a task that works for one pool. The tasks that it starts inherit it.
+current_pool: ContextVar[int | None] = ContextVar("current_pool", default=None)
+
+# No part logs a secret on purpose, but a library's error may quote a token or an address.
+_SECRET = re.compile(r"(?<=\bgl_[0-9a-f]{12}_)\w+|(?<=\bBearer )[\w.~+/=-]+|(?<=://)[^\s/@]+(?=@)")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def start_logging(part: str, cluster: str | None = None) -> None:
+    """To standard error, in the format that GANGLINE_LOG_FORMAT names."""
+    formats = {"text": TextLines(), "json": JsonLines(part, cluster)}
+    if (name := os.environ.get(FORMAT_VARIABLE, "").strip().lower() or "text") not in formats:
+        raise Refused(f"{FORMAT_VARIABLE}: must be one of: {', '.join(formats)}")
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(formats[name])
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
+    logging.getLogger("gangline").setLevel(logging.INFO)
+    # It warns of SASL without TLS at every connection, which on loopback is as intended.
+    logging.getLogger("aiokafka.conn").setLevel(logging.ERROR)
+    sys.excepthook = lambda *error: logging.critical("the %s has crashed", part, exc_info=error)
+
+
+class TextLines(logging.Formatter):
+    """Users' text can neither start a line of its own nor steer a terminal."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        lines = [
+            f"{self.formatTime(record)} {record.levelname} {record.name}: {record.getMessage()}"
+        ]
+        if record.exc_info:
+            lines += [f"  {line}" for line in self.formatException(record.exc_info).split("\n")]
+        return "\n".join(_CONTROL.sub(_escaped, _hidden(line)) for line in lines)
+
+
+class JsonLines(logging.Formatter):
+    def __init__(self, part: str, cluster: str | None) -> None:
+        super().__init__()
+        self._part, self._cluster = part, cluster
+
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "cluster": self._cluster,
+            "part": self._part,
+            "pool": current_pool.get(),
+            "pid": record.process,
+            "logger": record.name,
+            "message": _hidden(record.getMessage()),
+            "exception": record.exc_info and _hidden(self.formatException(record.exc_info)),
+        }
+        return json.dumps({key: value for key, value in entry.items() if value is not None})
+
+
+def _hidden(text: str) -> str:
+    return _SECRET.sub("***", text)
+
+
+def _escaped(control: re.Match[str]) -> str:
+    return control[0].encode("unicode_escape").decode()
