@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from gangline.cli.jobs import JobName, Project, Queue, Search, State, summary
+from gangline.cli.completion import JobName, complete_job, complete_queue
+from gangline.cli.jobs import Project, Queue, Search, State, summary
 from gangline.cli.output import AsJson, note, show
 from gangline.local.home import Home
 
@@ -32,7 +33,8 @@ def _add(verb: str, usual_states: str, text: str) -> None:
     @app.command(verb, help=f"{text}\n\n{picking}")
     def order(
         jobs: Annotated[
-            list[str] | None, typer.Argument(metavar="[JOB...]", help="Names or ids.")
+            list[str] | None,
+            typer.Argument(metavar="[JOB...]", help="Names or ids.", autocompletion=complete_job),
         ] = None,
         state: State = None,
         user: Annotated[str | None, typer.Option(help="This user's, and not your own.")] = None,
@@ -80,8 +82,11 @@ for _verb, _about in _ORDERS.items():
 def update(
     job: JobName,
     time_limit: Annotated[str | None, typer.Option(metavar="TIME", help="Of each attempt.")] = None,
-    priority: int | None = None,
-    queue: Annotated[str | None, typer.Option(help="Only while it is not running.")] = None,
+    priority: Annotated[int | None, typer.Option(help="Larger is more urgent.")] = None,
+    queue: Annotated[
+        str | None,
+        typer.Option(help="Only while it is not running.", autocompletion=complete_queue),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Change a job or an array in place. It keeps its id and its age."""

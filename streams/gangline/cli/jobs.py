@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from gangline.cli.completion import JobName, complete_queue
 from gangline.cli.output import AsJson, moment, note, plain, show, some, table
 from gangline.client import FINAL_STATES, Json
 from gangline.local.home import Home
@@ -12,12 +13,14 @@ from gangline.model.base import Refused
 from gangline.model.units import format_span, plural
 
 app = typer.Typer()
-JobName = Annotated[str, typer.Argument(metavar="JOB", help="A job's name or id.")]
 State = Annotated[
     str | None, typer.Option(metavar="STATE,...", help="Such as pending, or active or finished.")
 ]
 User = Annotated[str | None, typer.Option(help="Only this user's.")]
-Queue = Annotated[str | None, typer.Option(help="Only those in or below this queue.")]
+Queue = Annotated[
+    str | None,
+    typer.Option(help="Only those in or below this queue.", autocompletion=complete_queue),
+]
 Project = Annotated[str | None, typer.Option(help="Only this project's.")]
 Search = Annotated[
     str | None, typer.Option(metavar="TEXT", help="Only those with this in their names.")

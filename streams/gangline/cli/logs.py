@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
+from gangline.cli.completion import JobName
 from gangline.cli.output import AsJson, show
-from gangline.cli.sessions import JobName
 from gangline.local.home import Home
 from gangline.model.base import Refused
 

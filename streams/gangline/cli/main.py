@@ -1,65 +1,47 @@
-"""The `gangline` command. Each command imports what it needs when it runs, to start quickly."""
+"""The `gangline` command. Until it knows which command to run, it imports only Typer."""
 
 import io
 import os
 import sys
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from gangline import __version__
-from gangline.cli import (
-    access,
-    agent,
-    audit,
-    cluster,
-    hosts,
-    job_orders,
-    jobs,
-    logs,
-    nodes,
-    parts,
-    report,
-    reservations,
-    secrets,
-    sessions,
-    simulate,
-    submit,
-    webhooks,
-)
-from gangline.cli.output import complain
-from gangline.model.base import Refused
+from gangline.cli import catalog
+
+
+class _Commands(TyperGroup):
+    """`commands` holds only names and summaries, for the help, completion and suggestions."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        for name, (_, summary) in catalog.COMMANDS.items():
+            self.add_command(TyperCommand(name, short_help=summary))
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
+        name, _, rest = super().resolve_command(ctx, args)
+        return name, name and catalog.load(name), rest
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, catalog.COMMANDS)) + 2
+        for task, commands in catalog.TASKS.items():
+            with formatter.section(task):
+                for name, (_, summary) in commands.items():
+                    formatter.write(f"  {name:{width}}{summary}\n")
+
 
 app = typer.Typer(
+    cls=_Commands,
     help="Keep distributed training jobs running on clusters whose accelerators fail.",
+    epilog="`gangline COMMAND --help` has its options.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for commands in (
-    cluster.app,
-    access.app,
-    submit.app,
-    jobs.app,
-    job_orders.app,
-    logs.app,
-    webhooks.app,
-    sessions.app,
-    nodes.app,
-    report.app,
-    simulate.app,
-    parts.app,
-    agent.app,
-):
-    app.add_typer(commands)
-app.add_typer(nodes.policy_app, name="policy")
-app.add_typer(parts.serve_app, name="serve")
-app.add_typer(access.token_app, name="token")
-app.add_typer(hosts.app, name="hosts")
-app.add_typer(secrets.app, name="secret")
-app.add_typer(reservations.app, name="reservation")
-app.add_typer(audit.app, name="audit")
 
 
 def _show_version(asked: bool) -> None:
@@ -70,9 +52,10 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
-    version: bool = typer.Option(
-        False, "--version", callback=_show_version, is_eager=True, help="Print the version."
-    ),
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version."),
+    ] = False,
 ) -> None:
     pass
 
@@ -81,10 +64,17 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    if "_GANGLINE_COMPLETE" in os.environ:
+        typer.completion.completion_init()  # type: ignore[attr-defined]
     try:
         app(prog_name="gangline")
-    except Refused as refusal:
-        complain(refusal.problems, as_json="--json" in sys.argv)
-        sys.exit(1)
     except BrokenPipeError:
         os._exit(1)  # the reader has gone, as with `| head`
+    except Exception as error:
+        from gangline.cli.output import complain
+        from gangline.model.base import Refused
+
+        if not isinstance(error, Refused):
+            raise
+        complain(error.problems, as_json="--json" in sys.argv)
+        sys.exit(1)

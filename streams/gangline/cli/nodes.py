@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from gangline.cli.completion import complete_node
 from gangline.cli.node_pages import node_detail, node_summary, nodes_by_state, queue_table
 from gangline.cli.output import AsJson, note, show, some, table
 from gangline.client import Json
@@ -20,7 +21,12 @@ policy_app = typer.Typer(
     help="Show or change time-outs, fault codes and queues.", no_args_is_help=True
 )
 Nodes = Annotated[
-    list[str], typer.Argument(metavar="NODES...", help="Names or ranges, such as 'gpu[01-64]'.")
+    list[str],
+    typer.Argument(
+        metavar="NODES...",
+        help="Names or ranges, such as 'gpu[01-64]'.",
+        autocompletion=complete_node,
+    ),
 ]
 Reason = Annotated[str, typer.Option(help="Shown beside the node.")]
 
@@ -30,7 +36,9 @@ def nodes(
     lists: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[NODES...]", help="Only these. One name shows its faults and history."
+            metavar="[NODES...]",
+            help="Only these. One name shows its faults and history.",
+            autocompletion=complete_node,
         ),
     ] = None,
     as_json: AsJson = False,
@@ -65,7 +73,7 @@ def fault(
             min=0, max=3, help="From 0, a suggestion, to 3, critical. For unlisted codes."
         ),
     ] = None,
-    message: str = "",
+    message: Annotated[str, typer.Option(help="Shown beside the fault.")] = "",
     as_json: AsJson = False,
 ) -> None:
     """Publish a fault. Its level in the policy says what follows."""

@@ -6,13 +6,13 @@ from typing import Annotated
 
 import typer
 
+from gangline.cli.completion import JobName
 from gangline.cli.output import AsJson, note, show
 from gangline.client import Client, Json
 from gangline.local.home import Home
 from gangline.model.base import Refused
 
 app = typer.Typer()
-JobName = Annotated[str, typer.Argument(metavar="JOB", help="A job's name or id.")]
 Replica = Annotated[int, typer.Option(min=0, help="Its rank.")]
 Interactive = Annotated[
     bool, typer.Option("--interactive", "-i", help="Pass on what is typed here.")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from gangline.cli.completion import complete_job, complete_queue
 from gangline.cli.jobs import summary
 from gangline.cli.output import AsJson, note, plain, show, some
 from gangline.cli.sessions import Interactive, Terminal, attend_terminal, terminal_job
@@ -85,7 +86,7 @@ def submit(
 def run(
     command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
     name: Annotated[str | None, typer.Option(help="[default: the program's name]")] = None,
-    replicas: int = 1,
+    replicas: Annotated[int, typer.Option(help="They start together or not at all.")] = 1,
     devices: Annotated[
         str, typer.Option(metavar="N", help="For each replica; 0.25 is a share.")
     ] = "0",
@@ -94,9 +95,11 @@ def run(
         str, typer.Option(metavar="SIZE", help="For each replica, such as 16Gi.")
     ] = "0",
     model: Annotated[str | None, typer.Option(help="The device model.")] = None,
-    queue: str = "default",
-    priority: int = 0,
-    retries: int = 0,
+    queue: Annotated[
+        str, typer.Option(help="See `gangline queues`.", autocompletion=complete_queue)
+    ] = "default",
+    priority: Annotated[int, typer.Option(help="Larger is more urgent.")] = 0,
+    retries: Annotated[int, typer.Option(help="For its own failures; faults cost none.")] = 0,
     time_limit: Annotated[str | None, typer.Option(metavar="TIME", help="Such as 90m.")] = None,
     framework: Annotated[
         str | None, typer.Option(help="Sets its variables: pytorch, tensorflow, jax, mindspore.")
@@ -113,7 +116,8 @@ def run(
         str | None, typer.Option(metavar="INDEXES", help="Such as 0-99, or 0-99%8.")
     ] = None,
     after: Annotated[
-        list[str] | None, typer.Option(metavar="JOB", help="That must succeed first.")
+        list[str] | None,
+        typer.Option(metavar="JOB", help="That must succeed first.", autocompletion=complete_job),
     ] = None,
     project: Annotated[str | None, typer.Option(help="For accounts.")] = None,
     reservation: Annotated[str | None, typer.Option(help="To run in.")] = None,
