@@ -18,7 +18,7 @@ from gangline.model.levels import FaultTables
 from gangline.model.policy import Order, Packing, Policy, RingStrategy
 from gangline.model.products import Product, RingOrder, Slicing, Span
 from gangline.model.units import format_duration, parse_duration, parse_whole
-from gangline.model.validation import name_problems
+from gangline.model.validation import name_problems, size_problems
 
 _duration = f.within(parse_duration, 0, limits.DURATION_MS)
 _size = f.within(parse_whole, 1, limits.DEVICES_PER_NODE)
@@ -149,7 +149,7 @@ def amend_policy(policy: Policy, named: Iterable[tuple[str, object]]) -> Policy:
         if (kind := table.name if table else "policy") in seen:
             problems.append(f"{source}: is a second {kind}, and would undo {seen[kind]}")
         seen[kind] = source
-    f.refuse_any(problems)
+    f.refuse_any(problems or map(str, size_problems(policy, "the policy")))
     return policy
 
 

@@ -1,4 +1,4 @@
-"""Bounds on what anyone may send. docs/jobs.md and docs/protocol.md state them for users."""
+"""Bounds on what anyone may send. docs/limits.md states them, and a test holds it to these."""
 
 NAME_LENGTH = 128
 TEXT_LENGTH = 1024
@@ -9,6 +9,8 @@ ALTERNATIVES = 8
 RULE_BYTES = 256 * 1024
 QUANTITY = 2**53
 PROGRAM_BYTES = 64 * 1024
+# Every node of a gang is sent the program, all in one transaction.
+GANG_PROGRAM_BYTES = 128 * 1024 * 1024
 CPU_MILLI = 1_000_000 * 1000
 MEMORY_MIB = 1024**3
 PRIORITY = 1_000_000
@@ -18,6 +20,13 @@ ARRAY_RANGES = 10_000
 DEPENDENCIES = 1000
 WARNING_MS = 3_600_000
 DURATION_MS = 10 * 365 * 86_400_000
+# A job, a reservation or a policy, as JSON, which is never shorter than its Avro.
+SPEC_BYTES = 896 * 1024
+
+JOBS_PER_SUBMISSION = 100_000
+JOBS_PER_USER = 200_000
+REQUESTS_AT_ONCE = 16
+REQUESTS_WAITING = 1024
 
 # A simulated node that states no CPU or memory has so much that neither ever limits it.
 AMPLE = 2**50
@@ -26,6 +35,12 @@ REPLICAS_PER_NODE = 256
 LABELS_PER_NODE = 128
 FAULT_KINDS_PER_NODE = 512
 HEARTBEAT_INTERVAL_MS = 3_600_000
+NODE_CHANGES_PER_S = 50
+NODE_CHANGES_AT_ONCE = 500
+
+MESSAGE_BYTES = 1024 * 1024
+SCHEMA_NESTING = 64
+SCHEMA_FIELDS = 20_000
 
 FILE_BYTES = 16 * 1024 * 1024
 FILE_NESTING = 32

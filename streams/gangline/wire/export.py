@@ -11,13 +11,15 @@ from typing import Any, BinaryIO, NamedTuple
 import fastavro
 from fastavro.write import Writer
 
+from gangline import stored
 from gangline.model.base import Refused
 from gangline.model.journal import ExportedRecord, JournalRecord
 from gangline.wire.codec import MARKER, Decoder, Unreadable, encode, fingerprint_of, format_of
 from gangline.wire.journal import digest
 from gangline.wire.schemas import schema_of
+from gangline.wire.vetting import vet_schema
 
-_SCHEMA_DIGEST = "gangline.schema.sha256"
+_SCHEMA_DIGEST, _FORMAT = "gangline.schema.sha256", "gangline.format"
 # Fixed, so that the same journal gives the same file.
 _SYNC_MARKER = hashlib.sha256(b"gangline journal").digest()[:16]
 
@@ -30,7 +32,10 @@ class Entry(NamedTuple):
 class JournalFile:
     def __init__(self, file: BinaryIO) -> None:
         self._form = format_of(ExportedRecord)
-        metadata = {_SCHEMA_DIGEST: _schema_digest(schema_of(ExportedRecord))}
+        metadata = {
+            _SCHEMA_DIGEST: _schema_digest(schema_of(ExportedRecord)),
+            _FORMAT: str(stored.EXPORT.version),
+        }
         self._writer = Writer(
             file, schema_of(ExportedRecord), metadata=metadata, sync_marker=_SYNC_MARKER
         )
@@ -84,8 +89,11 @@ def read_journal(path: Path, *, check_digests: bool) -> Iterator[Entry]:
             reader: Any = fastavro.reader(
                 file, return_record_name=True, return_record_name_override=True
             )
-            schema = json.loads(reader.metadata["avro.schema"])
+            stored.refuse_newer(stored.EXPORT, int(reader.metadata.get(_FORMAT, 1)), path)
+            vet_schema(schema := json.loads(reader.metadata["avro.schema"]))
             written = _Written(schema)
+        except stored.NewerFormat:
+            raise
         except Exception as error:  # fastavro raises many kinds
             raise Refused(
                 f"{path}: not a journal that Gangline exported, or its header is damaged"

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from aiokafka.partitioner import murmur2
 
+from gangline.model import limits
 from gangline.model.units import DAY, HOUR, MINUTE
 
-LARGEST_RECORD_BYTES = 8 * 1024 * 1024
-
+# The largest is a command that starts a full node's replicas, each with the longest program.
+LARGEST_RECORD_BYTES = 32 * 1024 * 1024
 
 # The broker's time on every record, so that no writer's clock matters.
 COMMON_CONFIG = {"message.timestamp.type": "LogAppendTime"}
@@ -57,17 +58,20 @@ def shapes(layout: Layout) -> dict[Topic, Shape]:
     large = {"max.message.bytes": str(LARGEST_RECORD_BYTES)}
     # The next heartbeat or request replaces one that a power cut takes.
     unflushed = {"flush.messages": str(2**63 - 1)}
+    # The broker unpacks what others compress. So the limit holds for what a reader gets, and no
+    # reader meets a codec that it lacks.
+    inputs = {"max.message.bytes": str(limits.MESSAGE_BYTES), "compression.type": "uncompressed"}
     return {
-        Topic.HEARTBEATS: Shape(nodes, kept(HOUR) | unflushed),
-        Topic.FAULTS: Shape(nodes, kept(365 * DAY)),
+        Topic.HEARTBEATS: Shape(nodes, kept(HOUR) | unflushed | inputs),
+        Topic.FAULTS: Shape(nodes, kept(365 * DAY) | inputs),
         Topic.NODE_CHANGES: Shape(pools, compacted | large | {"min.compaction.lag.ms": str(DAY)}),
-        Topic.JOBS: Shape(pools, kept(30 * DAY)),
-        Topic.ADMIN: Shape(pools, kept(30 * DAY)),
+        Topic.JOBS: Shape(pools, kept(30 * DAY) | inputs),
+        Topic.ADMIN: Shape(pools, kept(30 * DAY) | inputs),
         Topic.JOURNAL: Shape(pools, kept(-1) | large),
         Topic.COMMANDS: Shape(nodes, kept(7 * DAY) | large),
-        Topic.GANGS: Shape(pools, kept(90 * DAY)),
+        Topic.GANGS: Shape(pools, kept(90 * DAY) | large),
         Topic.SNAPSHOTS: Shape(pools, compacted | {"segment.bytes": str(64 * 1024 * 1024)}),
-        Topic.SCHEMAS: Shape(1, compacted),
+        Topic.SCHEMAS: Shape(1, compacted | inputs),
         Topic.DEAD_LETTERS: Shape(1, kept(30 * DAY)),
         Topic.LOG_REQUESTS: Shape(nodes, kept(5 * MINUTE) | unflushed),
         Topic.MONITOR_TABLE: Shape(nodes, compacted | large),

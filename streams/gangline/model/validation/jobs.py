@@ -6,7 +6,13 @@ from gangline.model import limits
 from gangline.model.jobs import JOB_ID, JobSpec, Role
 from gangline.model.rendezvous import LEADERS, Ascend
 from gangline.model.units import format_duration
-from gangline.model.validation.problems import Problem, duration_problems, name_problems, outside
+from gangline.model.validation.problems import (
+    Problem,
+    duration_problems,
+    name_problems,
+    outside,
+    size_problems,
+)
 from gangline.model.validation.programs import path_problems, program_bytes, program_problems
 from gangline.model.validation.relations import relation_problems
 from gangline.model.validation.shapes import rule_bytes, shape_problems, topology_problems
@@ -51,17 +57,29 @@ def spec_problems(spec: JobSpec) -> list[Problem]:
         problems += _several_roles_problems(spec)
     if spec.min_replicas is not None:
         problems += _minimum_problems(spec, spec.min_replicas)
-    if sum(program_bytes(role.program) for role in spec.roles) > limits.PROGRAM_BYTES:
-        limit = limits.PROGRAM_BYTES // 1024
-        problems.append(
-            Problem("env", f"commands, variables and files exceed the limit of {limit} KiB")
-        )
+    problems += _program_size_problems(spec)
     if spec.topology:
         problems += topology_problems(spec, spec.topology)
     shapes = [shape for role in spec.roles for shape in (role, *role.alternatives)]
     if len(shapes) > 1 and sum(map(rule_bytes, shapes)) > limits.RULE_BYTES:
         problems.append(Problem("roles", f"all their rules exceed {limits.RULE_BYTES // 1024} KiB"))
-    return problems
+    return problems or list(size_problems(spec, "the job"))
+
+
+def _program_size_problems(spec: JobSpec) -> Iterator[Problem]:
+    sizes = [(program_bytes(role.program), role.replicas) for role in spec.roles]
+    if sum(size for size, _ in sizes) > limits.PROGRAM_BYTES:
+        limit = limits.PROGRAM_BYTES // 1024
+        yield Problem("env", f"commands, variables and files exceed the limit of {limit} KiB")
+    elif (
+        sum(size * replicas for size, replicas in sizes) > limits.GANG_PROGRAM_BYTES
+        and spec.replicas <= limits.REPLICAS_PER_JOB
+    ):
+        yield Problem(
+            "env",
+            f"commands, variables and files, once for each of {spec.replicas:,} replicas, exceed"
+            f" the limit of {limits.GANG_PROGRAM_BYTES >> 20} MiB; move some to a shared file",
+        )
 
 
 def _several_roles_problems(spec: JobSpec) -> Iterator[Problem]:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import msgspec
+
 from gangline.model import limits
 from gangline.model.base import NAME_PATTERN
 from gangline.model.units import format_duration
@@ -44,3 +46,15 @@ def text_problems(field: str, text: str) -> Iterator[Problem]:
         yield Problem(field, "holds a NUL character")
     if not text.isascii() and _NOT_TEXT.search(text):
         yield Problem(field, "holds bytes that are not UTF-8")
+
+
+def size_problems(value: msgspec.Struct, what: str) -> Iterator[Problem]:
+    """Whatever passes fits one Kafka message."""
+    try:
+        size = len(msgspec.json.encode(value))
+    except UnicodeEncodeError:
+        yield Problem("", f"{what} holds bytes that are not UTF-8")
+        return
+    if size > limits.SPEC_BYTES:
+        most = limits.SPEC_BYTES // 1024
+        yield Problem("", f"{what} takes {size // 1024:,} KiB, and the limit is {most} KiB")

@@ -97,6 +97,9 @@ def program_bytes(program: Program) -> int:
     for names in (program.env, program.aliases):
         texts += [*names, *names.values()]
     if container := program.container:
-        texts += [container.image, *(mount.source + mount.target for mount in container.mounts)]
+        texts += [
+            container.image,
+            *(f"{mount.source} {mount.target} ro" for mount in container.mounts),
+        ]
         texts += [*container.files, *container.files.values()]
     return len(" ".join(texts).encode(errors="replace"))

@@ -14,6 +14,7 @@ from gangline.model.validation.problems import (
     duration_problems,
     name_problems,
     outside,
+    size_problems,
     text_problems,
 )
 from gangline.model.validation.shapes import rule_bytes, shape_problems
@@ -34,7 +35,7 @@ def reservation_problems(spec: r.ReservationSpec) -> list[Problem]:
         prefix = f"stages[{index}]." if len(spec.stages) > 1 else ""
         found = _stage_problems(stage, is_maintenance=bool(spec.maintenance))
         problems += [Problem(prefix + field, cause) for field, cause in found]
-    return problems or list(_window_problems(spec))
+    return problems or [*_window_problems(spec), *size_problems(spec, "the reservation")]
 
 
 def lateness(spec: r.ReservationSpec, now: int) -> Iterator[Problem]:
