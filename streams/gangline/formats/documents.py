@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import yaml
 
 from gangline.model import limits
@@ -12,6 +13,8 @@ from gangline.model.base import Refused
 
 _NULLS = ("", "~", "null", "Null", "NULL")
 _MERGE = "<<"
+_ALIKE = bytes.maketrans(b"{}", b"[]")
+_NOT_MARKS = bytes(set(range(256)) - set(b'{}[],"'))
 
 
 def read_documents(path: Path) -> list[Any]:
@@ -52,6 +55,31 @@ def parse_documents(data: bytes, source: str) -> list[Any]:
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         raise Refused(f"{source}: is not text in UTF-8 or UTF-16, at line {line}") from error
+
+
+def parse_json(data: bytes, source: str) -> Any:
+    """Many times quicker than `parse_documents`, and numbers stay numbers."""
+    _refuse_if_large(data, source)
+    if len(data) > limits.FILE_NESTING:
+        _check_outline(data, source)
+    try:
+        return msgspec.json.decode(data)
+    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
+        raise Refused(f"{source}: not valid JSON: {error}") from error
+
+
+def _check_outline(data: bytes, source: str) -> None:
+    """Before anything is built, since `[]` takes twenty times as much memory as it does text."""
+    marks = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_ALIKE, _NOT_MARKS)
+    # With no marks in it, as most are, a string is now `""`.
+    outline = re.sub(rb'"[^"]*"', b"", marks.replace(b'""', b""))
+    if outline.count(b",") + outline.count(b"[") > limits.FILE_VALUES:
+        raise Refused(f"{source}: has more than the limit of {limits.FILE_VALUES:,} values")
+    outline = outline.replace(b",", b"")
+    for _ in range(limits.FILE_NESTING + 1):
+        outline = outline.replace(b"[]", b"")
+    if b"[]" in outline:
+        raise Refused(f"{source}: nested deeper than the limit of {limits.FILE_NESTING}")
 
 
 def _text(scalar: str) -> str:

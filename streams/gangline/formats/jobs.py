@@ -86,6 +86,8 @@ class _Reader:
 
     def add(self, documents: list[Any], source: str) -> None:
         jobs = [job for each in documents for job in (each if isinstance(each, list) else [each])]
+        if len(jobs) + len(self._waiting) > (most := limits.JOBS_PER_SUBMISSION):
+            raise Refused(f"{source}: more than the limit of {most:,} jobs at a time")
         if not jobs:
             self.problems.append(f"{source}: holds no job")
         elif all(map(is_hippo, jobs)):
@@ -106,6 +108,8 @@ class _Reader:
 
     def finish(self) -> Jobs:
         for place, each in self._waiting:
+            if len(self.problems) > f.MOST_PROBLEMS:
+                raise Refused(*self.problems[: f.MOST_PROBLEMS], "and more")
             if isinstance(each, manifests.Manifest):
                 self._read_manifest(place, each)
             elif isinstance(each, Jobs):
