@@ -46,7 +46,7 @@ def one_more(rng, name, days=365, nodes=None):
     return exact(name, nodes or rng.randint(1, 8), start * SECOND, length * SECOND)
 
 
-def full_year(count, days=365):
+def full_year(count, days=365, users=USERS):
     """A pool under the default policy that has accepted so many reservations."""
     rng, state = random.Random(count), State(Pool(0))
     offer = Registration("host", 96_000, 2**20, [Device(index) for index in range(8)])
@@ -55,25 +55,34 @@ def full_year(count, days=365):
     while len(state.reservations) < count:
         name = f"r{len(state.answers)}"
         step(
-            state, 0, [AddReservation(name, f"u{rng.randrange(USERS)}", one_more(rng, name, days))]
+            state, 0, [AddReservation(name, f"u{rng.randrange(users)}", one_more(rng, name, days))]
         )
     return state
 
 
 def admission(args):
-    """The processor time of the whole step that admits one more, which is then deleted."""
-    plans, times = {count: full_year(count) for count in (1000, 10_000)}, {1000: [], 10_000: []}
-    for number in range(500):
+    for users in (USERS, 1):
+        small, large = admission_costs(full_year(1000, users=users), full_year(10_000, users=users))
+        yield {
+            "users": users,
+            "1000_us": small,
+            "10000_us": large,
+            "ratio": round(large / small, 2),
+        }
+
+
+def admission_costs(*states):
+    """The mean processor time of the whole step that admits one more, which is then deleted."""
+    spent, tries = [0.0] * len(states), 500
+    for number in range(tries):
         spec = one_more(random.Random(-number), f"new{number}")
-        for count, state in plans.items():
+        for place, state in enumerate(states):
             began = time.process_time()
             events = step(state, 0, [AddReservation(spec.name, "u0", spec)])
-            times[count].append(time.process_time() - began)
+            spent[place] += time.process_time() - began
             for booked in (each for each in events if isinstance(each, ReservationBooked)):
                 step(state, 0, [DeleteReservation(f"d{number}", "u0", booked.reservation)])
-    for name, middle in [("median", statistics.median), ("mean", statistics.mean)]:
-        small, large = (round(1e6 * middle(each)) for each in times.values())
-        yield {"of": name, "1000_us": small, "10000_us": large, "ratio": round(large / small, 2)}
+    return [round(1e6 * each / tries) for each in spent]
 
 
 def with_teams(workload, seed, count=ASKED):

@@ -10,6 +10,7 @@ from gangline.core.explain import why_waiting
 from gangline.core.jobs import dependencies, scaling
 from gangline.core.jobs.arrays import members_of_array
 from gangline.core.records import ABANDONED, Fault, Job, Node
+from gangline.core.reservations.fence import kept_now
 from gangline.core.sharing.waiting import Line
 from gangline.core.state import State
 from gangline.model.events import Presence
@@ -233,6 +234,9 @@ def node_row(state: State, node: Node) -> NodeRow:
     offer, bucket = node.registration, state.capacity.free.by_name.get(node.name)
     free = bucket.room if bucket else None
     condition, reason = node_condition(node)
+    if free and node.name in state.calendar.on_node:
+        free, kept = kept_now(state, node.name, free)
+        reason = reason or kept
     faults = [each for each in node.faults.values() if each.tally.ongoing or each.verdict.levels]
     return NodeRow(
         node.name,

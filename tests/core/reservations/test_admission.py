@@ -192,15 +192,15 @@ def test_no_instant_is_over_committed_nor_stays_so_within_the_window_after_a_los
             assert all(n <= 8 * (node not in out) for node, n in held_at(plan, t * MINUTE).items())
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_the_average_is_refused_exactly_when_some_window_exceeds_it(seed):
-    terms = Terms(average_percent=30, window_ms=10 * MINUTE)
-    rng, plan, load = random.Random(seed), Plan(4, 8, terms=terms), [0] * 100
-    for number in range(25):
-        start, length, nodes = rng.randrange(60), rng.randint(1, 6), rng.randint(1, 3)
+@pytest.mark.parametrize("unit", [SECOND, HOUR])
+def test_the_average_is_refused_exactly_when_some_window_exceeds_it(unit):
+    terms = Terms(average_percent=30, window_ms=60 * unit)
+    rng, plan, load = random.Random(0), Plan(4, 8, terms=terms), [0] * 700
+    for number in range(150):
+        start, length, nodes = rng.randrange(600), rng.randint(1, 12), rng.randint(1, 2)
         after = [n + nodes * (start <= t < start + length) for t, n in enumerate(load)]
-        fits = max(after) <= 4 and all(sum(after[t : t + 10]) <= 12 for t in range(100))
-        refusal = plan.add(exact(f"r{number}", nodes, start * MINUTE, (start + length) * MINUTE))
+        fits = max(after) <= 4 and all(sum(after[t : t + 60]) <= 72 for t in range(700))
+        refusal = plan.add(exact(f"r{number}", nodes, start * unit, (start + length) * unit))
         assert (refusal is None) == fits
         load = after if fits else load
 

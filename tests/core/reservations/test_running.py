@@ -176,7 +176,12 @@ def test_a_booking_is_no_way_around_a_queues_limit():
 
 def test_maintenance_empties_its_nodes_and_lends_nothing():
     window = "{at: 0s, reserve: {name: w, maintenance: 'n-[0-1]', from: 1h, for: 30m}}"
-    run = story(2, ["{name: tiny, runs_for: 2h}"], [window]).run()
+    run = story(2, ["{name: tiny, runs_for: 2h}"], [window]).run("70m")
+    assert (run.node("n-0").free_devices, run.node("n-0").reason) == (
+        0,
+        "kept for maintenance window w",
+    )
+    run.run()
     assert [start for start, _, _ in run.history("tiny")] == [0, 5400]
 
 

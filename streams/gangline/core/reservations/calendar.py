@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from sortedcontainers import SortedList
 
+from gangline.core.reservations.averages import DailyTotals
 from gangline.core.reservations.spans import Key, Spans, occurrences
 from gangline.model.reservations import EVERYONE, ReservationSpec, Slot, Standing
 from gangline.model.shapes import Amounts
@@ -48,6 +49,12 @@ class Reservation(Struct, frozen=True):
     @property
     def importance(self) -> tuple[bool, int, int]:
         return bool(self.spec.period_ms), self.spec.priority, -self.serial
+
+    @property
+    def title(self) -> str:
+        return (
+            f"{'maintenance window' if self.spec.maintenance else 'reservation'} {self.spec.name}"
+        )
 
     def admits(self, user: str) -> bool:
         return user == self.user or user in self.spec.users or EVERYONE in self.spec.users
@@ -117,6 +124,7 @@ class Calendar:
         self.on_node: dict[str, set[Key]] = {}
         # Of each user, past ones included. A negative place is one of `spent`, from the end.
         self.by_user: dict[str, Spans] = {}
+        self.daily: dict[str, DailyTotals] = {}  # of each user, but for what recurs
         self.by_name: dict[str, set[str]] = {}
         self.open: dict[str, Reservation] = {}  # by name, those that have not ended
         self.dropped: set[str] = set()
@@ -154,6 +162,7 @@ class Calendar:
         for order, time in self._deadlines(reservation):
             order.add((time, reservation.id))
         self.by_user.setdefault(reservation.user, Spans())
+        self._count(reservation, 1)
         for spans, span in self._spans(reservation):
             spans.add(*span)
         for node, key in self._seats(reservation):
@@ -164,12 +173,19 @@ class Calendar:
         if reservation.ended is None:
             del self.open[reservation.spec.name]
         self.dropped.discard(reservation.id)
+        self._count(reservation, -1)
         for order, time in self._deadlines(reservation):
             order.remove((time, reservation.id))
         for spans, span in self._spans(reservation):
             spans.remove(*span)
         for node, key in self._seats(reservation):
             _discard(self.on_node, node, key)
+
+    def _count(self, each: Reservation, sign: int) -> None:
+        totals = self.daily.get(each.user) or self.daily.setdefault(each.user, DailyTotals())
+        once = each.bookings(0, FOREVER) if each.is_live and not each.spec.period_ms else ()
+        for load in [*each.spent, *(booking.load for booking in once)]:
+            totals.count(*load, sign)
 
     def _deadlines(self, each: Reservation) -> list[tuple["SortedList[tuple[int, str]]", int]]:
         if each.ended is not None:

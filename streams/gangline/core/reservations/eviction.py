@@ -67,5 +67,4 @@ def victims(
 
 
 def make_way(turn: Turn, job: Job, reservation: Reservation) -> None:
-    kind = "maintenance window" if reservation.spec.maintenance else "reservation"
-    evict(turn, job, f"preempted for {kind} {reservation.spec.name}")
+    evict(turn, job, f"preempted for {reservation.title}")

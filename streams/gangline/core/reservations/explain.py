@@ -36,9 +36,7 @@ def why_kept_out(state: State, job: Job, demand: Demand, supply: Supply) -> str 
     coming = (state.reservations[owner].next_booking(place, now) for owner, place in keys)
     if (first := min(filter(None, coming), default=None)) is None:
         return None
-    spec = first.reservation.spec
-    kind = "maintenance window" if spec.maintenance else "reservation"
-    text = f"there is room, but it is booked for {kind} {spec.name}"
+    text = f"there is room, but it is booked for {first.reservation.title}"
     if first.start <= now:
         return f"{text} until {format_instant(first.end)}"
     text += f" from {format_instant(first.start)}"

@@ -32,6 +32,18 @@ def lent_from(state: State, booking: Booking) -> int:
     return FOREVER if spec.maintenance else booking.start + terms.lend_after_ms
 
 
+def kept_now(state: State, node: str, room: Room) -> tuple[Room | None, str | None]:
+    """What a new job could have of the node's free room, and why that is less, if it is."""
+    now, seats = state.pool.time, state.calendar.on_node.get(node, ())
+    coming = (state.reservations[owner].next_booking(place, now) for owner, place in seats)
+    kept = sorted(each for each in coming if each and each.start <= now < lent_from(state, each))
+    if not kept:
+        return room, None
+    rises = _rises_on(state, node, loads_by_node(kept, [node])[node])
+    left = clipped(room, Occupancy(state).unbooked(node, rises))
+    return left, f"kept for {kept[0].reservation.title}"
+
+
 def overrun(state: State, job: Job, spec: JobSpec) -> str | None:
     """A node of its own on which a booking would be hurt, if the job stayed as the spec allows."""
     if gives_way(spec, state.pool.policy) or not (ranks := state.gangs[job.id].ranks):

@@ -1,11 +1,10 @@
 """What a plan may hold: no more than there is, and no more for one user than the terms allow."""
 
-from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from itertools import accumulate
 from typing import NamedTuple
 
 from gangline.core.placement.index import amounts_of
+from gangline.core.reservations.averages import Integral
 from gangline.core.reservations.calendar import Booking, Load, Reservation, times
 from gangline.core.reservations.draft import Draft
 from gangline.core.reservations.loads import rises_of
@@ -101,22 +100,33 @@ class Limits:
         if terms.average_percent >= terms.peak_percent or not new.slots:
             return None
         window, last = terms.window_ms, new.end
+        spans = self._draft.state.calendar.by_user.get(new.user)
         if new.spec.period_ms:
-            spans = self._draft.state.calendar.by_user.get(new.user)
             last = max(last, spans.last_start() if spans else 0) + WEEK + window
-        loads = list(self._draft.counted(self._loads(new, new.start - window, last + window)))
         for name in sorted({name for slot in new.slots for name in slot.each}):
             allowed = _part(self._capacity.get(name, 0) * window, terms.average_percent)
-            some = [(start, end, each[name]) for start, end, each in loads if name in each]
-            if sum((end - start) * amount for start, end, amount in some) <= allowed:
+            if self._is_plainly_within(new, name, allowed):
                 continue
-            most, time = _fullest_window(some, window, new.start - window + 1, last - 1)
+            loads = self._draft.counted(self._loads(new, new.start - window, last + window))
+            held = Integral((start, end, each[name]) for start, end, each in loads if name in each)
+            most, time = held.fullest(window, new.start - window + 1, last - 1)
             if most > allowed:
                 share = f"{terms.average_percent:g}% of the plan on average"
                 detail = f"{new.user} may book {share} over any {format_duration(window)}"
                 short = -(-(most - allowed) // window)
                 return Shortfall(Objection.QUOTA, max(time, new.start), name, short, detail)
         return None
+
+    def _is_plainly_within(self, new: Reservation, resource: str, allowed: int) -> bool:
+        calendar, window = self._draft.state.calendar, self._terms.window_ms
+        spans, daily = calendar.by_user.get(new.user), calendar.daily.get(new.user)
+        if new.spec.period_ms or (spans and spans.recurring):
+            return False
+        own = sum(
+            s.each.get(resource, 0) * s.replicas * min(s.end - s.start, window) for s in new.slots
+        )
+        before = daily.bound(resource, window, new.start - window, new.end + window) if daily else 0
+        return own + before <= allowed
 
     def _loads(self, new: Reservation, since: int, until: int) -> Iterator[Load]:
         state = self._draft.state
@@ -137,25 +147,3 @@ class Limits:
 
 def _part(whole: int, percent: float) -> int:
     return whole * round(percent * 10**6) // 10**8
-
-
-def _fullest_window(
-    loads: list[tuple[int, int, int]], window: int, first: int, last: int
-) -> tuple[int, int]:
-    """The most resource-time in a window that starts from `first` to `last`, and that start."""
-    changes: dict[int, int] = {}
-    for start, end, amount in loads:
-        changes[start] = changes.get(start, 0) + amount
-        changes[end] = changes.get(end, 0) - amount
-    edges = sorted(changes)
-    levels = list(accumulate(changes[edge] for edge in edges))
-    stretches = zip(edges, edges[1:], levels, strict=False)
-    sums = [0, *accumulate((end - start) * level for start, end, level in stretches)]
-
-    def up_to(time: int) -> int:
-        at = bisect_right(edges, time) - 1
-        return sums[at] + (time - edges[at]) * levels[at] if at >= 0 else 0
-
-    # The sum is linear until one end of the window meets an edge.
-    starts = {min(max(edge - back, first), last) for edge in edges for back in (0, window)}
-    return max((up_to(start + window) - up_to(start), start) for start in starts)

@@ -1,12 +1,12 @@
 """Choose the times of a reservation's gangs. Late planning is early planning in a mirror."""
 
-from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable
 from heapq import heapify, heappop, heappush
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
+from gangline.core.reservations.averages import Integral
 from gangline.core.reservations.calendar import FOREVER
 from gangline.core.reservations.refusal import Unplaceable
 from gangline.core.reservations.site import Site, main_resource
@@ -107,24 +107,12 @@ def _runs_of_slots(
     loads: list[tuple[int, int, int]], start: int, duration: int, count: int
 ) -> list[tuple[int, int, int]]:
     """For each run of slots under one load: a slot's resource-time, the first, and the end."""
-    changes = Counter({start: 0})
-    for first, last, amount in loads:
-        changes[first] += amount
-        changes[last] -= amount
-    edges = sorted(changes)
-    levels = list(accumulate(changes[edge] for edge in edges))
-    areas = (
-        (last - first) * level
-        for (first, last), level in zip(pairwise(edges), levels, strict=False)
-    )
-    sums = [0, *accumulate(areas)]
-
-    def up_to(slot: int) -> int:
-        at = bisect_right(edges, time := start + slot * duration) - 1
-        return sums[at] + (time - edges[at]) * levels[at]
-
-    cuts = {min((edge - start) // duration + past, count) for edge in edges for past in (0, 1)}
-    return [(up_to(a + 1) - up_to(a), a, b) for a, b in pairwise(sorted(cuts | {count}))]
+    load = Integral(loads)
+    cuts = {min((edge - start) // duration + past, count) for edge in load.edges for past in (0, 1)}
+    return [
+        (load.over(start + first * duration, start + (first + 1) * duration), first, end)
+        for first, end in pairwise(sorted(cuts | {0, count}))
+    ]
 
 
 def plan_stages(

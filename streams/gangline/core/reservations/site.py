@@ -120,7 +120,7 @@ class Site:
         enough = [
             cut for cut in cuts if sum(size // cut * n for size, n in sizes.items()) * cut >= total
         ]
-        replicas = total // max(enough, default=cuts[0] if cuts else 1)
+        replicas = total // max(enough, default=cuts[0] if cuts else total)
         return replace(
             stage,
             replicas=replicas,
