@@ -120,8 +120,8 @@ class Heartbeat(Value, frozen=True):
 class Tick(Value, frozen=True):
     """The monitor's note to itself on `heartbeats` and `faults`. Other readers skip it."""
 
-    owner: Annotated[Token, "Names one monitor's tenure of this partition."]
-    claim: Annotated[bool, "The first of a tenure; its offset on `heartbeats` is the epoch."]
+    owner: Annotated[Token, "Names one monitor's claim to this partition."]
+    claim: Annotated[bool, "The claim itself; its offset on `faults` is the epoch."]
 
 
 class NodeReport(Variant, frozen=True):
@@ -137,10 +137,13 @@ class NodeReport(Variant, frozen=True):
     down_since: Annotated[
         Count | None, "In the first report after a reboot: broker time of the heartbeat before."
     ] = None
+    recalled: Annotated[
+        bool, "The node has not been heard in this epoch, so later words may have been reported."
+    ] = False
 
 
 class MonitorGap(Variant, frozen=True):
     """A time in which the monitor could not listen. Topic `node-changes`."""
 
     start: Annotated[Count, "Broker time at which it began."]
-    end: Annotated[Count, "Broker time at which it ended."]
+    end: Annotated[Count, "Broker time at which it ended; the earlier if that was set back."]

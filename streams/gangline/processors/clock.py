@@ -1,6 +1,7 @@
 """The decider's time."""
 
 import time
+from collections.abc import Callable
 
 
 class Clock:
@@ -10,14 +11,16 @@ class Clock:
     that was running still ends on time instead of an hour late.
     """
 
-    def __init__(self, floor_ms: int) -> None:
-        self._lead = floor_ms - _monotonic_ms()
+    def __init__(
+        self,
+        floor_ms: int,
+        wall_ms: Callable[[], int] = lambda: time.time_ns() // 1_000_000,
+        steady_ms: Callable[[], int] = lambda: time.monotonic_ns() // 1_000_000,
+    ) -> None:
+        self._wall_ms, self._steady_ms = wall_ms, steady_ms
+        self._lead = floor_ms - steady_ms()
 
     def now(self) -> int:
-        steady = _monotonic_ms()
-        self._lead = max(self._lead, time.time_ns() // 1_000_000 - steady)
+        steady = self._steady_ms()
+        self._lead = max(self._lead, self._wall_ms() - steady)
         return steady + self._lead
-
-
-def _monotonic_ms() -> int:
-    return time.monotonic_ns() // 1_000_000

@@ -1,4 +1,4 @@
-"""The Faust application around `Watch`, with the node table in RocksDB.
+"""The Faust application around `Tenure`, with the node table in RocksDB.
 
 Faust only reads plain topics and keeps the table. It touches no transaction, and what the monitor
 says goes through an idempotent producer of our own.
@@ -14,13 +14,13 @@ from pathlib import Path
 from typing import Any
 
 import faust
-import msgspec
 from faust.exceptions import ConsistencyError
 
 from gangline.model.faults import FaultEvent
 from gangline.model.housekeeping import DeadLetter
 from gangline.model.nodes import Heartbeat, MonitorGap, NodeReport, Tick
-from gangline.processors.watch import TICK_MS, Row, TooManyFaults, Watch
+from gangline.processors.tenure import Tenure, node_of
+from gangline.processors.watch import TICK_MS, TooManyFaults
 from gangline.wire.bus import Bus, Producer, Record, dead_letter
 from gangline.wire.codec import Unreadable, encode
 from gangline.wire.readiness import announce_ready
@@ -28,26 +28,13 @@ from gangline.wire.topics import Topic
 
 log = logging.getLogger(__name__)
 
-_ROW = msgspec.msgpack.Decoder(Row)
-
-
-class Tenure:
-    """This process's hold on one partition, from a claim until the next rebalance."""
-
-    def __init__(self) -> None:
-        self.owner = uuid.uuid4().hex
-        self.claimed = False
-        self.watch: Watch | None = None
-        # Our claim as it came back on each topic. Whatever lay before it has been read.
-        self.claims: dict[str, Record] = {}
-        # An unchanged heartbeat is the same bytes, and need not be decoded again.
-        self.last_beats: dict[bytes, tuple[bytes, Heartbeat]] = {}
-
 
 class Monitor:
     def __init__(self, bus: Bus, producer: Producer, folder: Path) -> None:
         self._bus, self._producer = bus, producer
         self._tenures: dict[int, Tenure] = {}
+        # An unchanged heartbeat is the same bytes, and need not be decoded again.
+        self._last_beats: dict[bytes, tuple[bytes, Heartbeat]] = {}
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._heartbeats, self._faults = bus.name(Topic.HEARTBEATS), bus.name(Topic.FAULTS)
         self._app = app = _application(bus, folder)
@@ -82,24 +69,30 @@ class Monitor:
 
     async def _forget_tenures(self, *_: Any, **__: Any) -> None:
         self._tenures.clear()
+        self._last_beats.clear()
 
     async def _tick(self) -> None:
         if self._app.rebalancing:
             return
-        sent = []
-        for topic, number in self._app.consumer.assignment():
-            if topic == self._heartbeats:
-                tenure = self._tenure(number)
-                tick = encode(Tick(tenure.owner, not tenure.claimed))
-                for name in [topic] if tenure.claimed else [self._faults, topic]:
-                    sent.append(await self._producer.send(name, tick, partition=number))
-                tenure.claimed = True
-        await asyncio.gather(*sent)
-        if all(len(tenure.claims) == 2 for tenure in self._tenures.values()):
+        numbers = [n for topic, n in self._app.consumer.assignment() if topic == self._heartbeats]
+        await asyncio.gather(*map(self._send_ticks, numbers))
+        if all(tenure.caught_up for tenure in self._tenures.values()):
             announce_ready()
 
+    async def _send_ticks(self, partition: int) -> None:
+        for topic, tick in self._tenure(partition).ticks():
+            name = self._bus.name(topic)
+            await self._producer.send_and_wait(name, encode(tick), partition=partition)
+
     def _tenure(self, partition: int) -> Tenure:
-        return self._tenures.get(partition) or self._tenures.setdefault(partition, Tenure())
+        if partition not in self._tenures:
+            stored = [
+                (key, row)
+                for key, row in self._table.items()
+                if self._bus.partition_of(node_of(key)) == partition
+            ]
+            self._tenures[partition] = Tenure(uuid.uuid4().hex, stored)
+        return self._tenures[partition]
 
     async def _consume(self, stream: Any) -> None:
         async for event in stream.events():
@@ -119,28 +112,32 @@ class Monitor:
                     key = message.node.encode()
                     await self._producer.send_and_wait(record.topic, record.value, key, home)
                     return
-            watch = self._apply(record, message)
+            tenure = self._tenure(record.partition)
+            source = Topic.FAULTS if record.topic == self._faults else Topic.HEARTBEATS
+            tenure.absorb(source, record.offset, _time(record), message)
         except (Unreadable, TooManyFaults) as reason:
             letter = dead_letter(record, reason)
             await self._producer.send_and_wait(self._bus.name(Topic.DEAD_LETTERS), letter)
             return
-        outbox, unsaved = watch.outbox, watch.unsaved
-        if outbox or unsaved:
-            watch.outbox, watch.unsaved = [], {}
+        if tenure.watch.outbox or tenure.watch.unsaved:
+            outbox, writes = tenure.take_output()
             for pool, news in outbox:
                 about = news.heartbeat.node if isinstance(news, NodeReport) else "monitor gap"
                 topic = self._bus.name(Topic.NODE_CHANGES)
                 sent = await self._producer.send(topic, encode(news), about.encode(), pool)
                 sent.add_done_callback(self._check_delivery)
-            for node, row in unsaved.items():
-                self._table[node.encode()] = msgspec.msgpack.encode(row)
+            for key, row in writes:
+                if row is None:
+                    self._table.pop(key, None)
+                else:
+                    self._table[key] = row
 
     async def _read(self, record: Record) -> Heartbeat | FaultEvent | Tick:
         message: Heartbeat | FaultEvent | Tick
         if record.topic == self._faults:
             message = await self._bus.decode(record.value, FaultEvent, Tick)
             return message
-        last_beats = self._tenure(record.partition).last_beats
+        last_beats = self._last_beats
         if (last := last_beats.get(record.key)) and last[0] == record.value:
             return last[1]
         message = await self._bus.decode(record.value, Heartbeat, Tick)
@@ -149,33 +146,6 @@ class Monitor:
                 raise Unreadable(f"{message.node} names pool {pool}, which does not exist")
             last_beats[message.node.encode()] = (record.value, message)
         return message
-
-    def _apply(self, record: Record, message: Heartbeat | FaultEvent | Tick) -> Watch:
-        tenure = self._tenure(record.partition)
-        watch = tenure.watch = tenure.watch or Watch(self._rows(record.partition))
-        if isinstance(message, Heartbeat):
-            watch.heartbeat(message, record.offset, _time(record))
-        elif isinstance(message, FaultEvent):
-            watch.fault(message, record.offset, _time(record))
-        elif not message.claim:
-            if record.topic == self._heartbeats:
-                watch.tick(record.offset, _time(record))
-        elif message.owner == tenure.owner:
-            tenure.claims[record.topic] = record
-            if len(tenure.claims) == 2:
-                claim = tenure.claims[self._heartbeats]
-                watch.take_over(claim.offset, _time(claim))
-        elif record.topic in tenure.claims:
-            # A monitor that has not yet noticed its own dismissal claimed after us: outbid it.
-            del self._tenures[record.partition]
-        return watch
-
-    def _rows(self, partition: int) -> list[Row]:
-        return [
-            _ROW.decode(row)
-            for node, row in self._table.items()
-            if self._bus.partition_of(node.decode()) == partition
-        ]
 
     def _check_delivery(self, sent: asyncio.Future[Any]) -> None:
         if not sent.cancelled() and (error := sent.exception()):

@@ -49,9 +49,19 @@ class Watch:
         self._counter = 0
         self._heard: dict[str, int] = {}
         self._reminders: dict[str, int] = {}
+        # Their heartbeats may be older than some that were reported and then lost in a power cut.
+        self._recalled: set[str] = set()
         self._coalesced: dict[str, Row] = {}
         self._listening_since = 0
-        self._last_tick: int | None = None
+        self.last_tick: int | None = None
+
+    def reach_present(self, offset: int) -> None:
+        """Whatever lies beyond this offset of `heartbeats` was written after we came."""
+        self._recalled = set(self.rows)
+        for row in self.rows.values():
+            if row.heartbeat_offset > offset:  # a power cut set the offsets back
+                row.heartbeat_offset = offset
+                self.unsaved[row.node] = row
 
     def take_over(self, epoch: int, time: int) -> None:
         """Call once caught up. Until then nothing is said, for it might be older than was said."""
@@ -76,10 +86,14 @@ class Watch:
         down_since = self._heard.get(row.node) if rebooted else None
         self._heard[row.node] = time
         row.heartbeat = beat
+        if recalled := row.node in self._recalled:
+            self._recalled.remove(row.node)
         if row.silent or (beat is not known and not _same_news(known, beat)):
             row.silent = False
             self._reminders.pop(row.node, None)
             self._changed(row, offset, time, down_since)
+        elif recalled:
+            self._state(row, time)
 
     def fault(self, event: FaultEvent, offset: int, time: int) -> None:
         row = self._row(event.node, time)
@@ -113,7 +127,10 @@ class Watch:
             self._state(row, time)
         for row in self.rows.values():
             if (due := self.next_report(row)) is not None and time >= due:
-                if row.silent:
+                if row.heartbeat and row.heartbeat.leaving:
+                    self._recalled.remove(row.node)  # its silence bears out its last word
+                    self._state(row, time)
+                elif row.silent:
                     self._state(row, time)
                 else:
                     row.silent = True
@@ -122,14 +139,14 @@ class Watch:
     def next_report(self, row: Row) -> int | None:
         """When the node's silence will be news, if it says nothing till then."""
         beat = row.heartbeat
-        if beat is None or beat.leaving:
+        if beat is None or (beat.leaving and row.node not in self._recalled):
             return None
         first = self._quiet_since(row) + MISSED_INTERVALS * beat.registration.heartbeat_ms
         return self._reminders.get(row.node, first)
 
     def _row(self, node: str, time: int) -> Row:
-        if self._last_tick is None:
-            self._last_tick = time  # the first record read shows how far behind we began
+        if self.last_tick is None:
+            self.last_tick = time  # the first record read shows how far behind we began
         return self.rows.get(node) or self.rows.setdefault(node, Row(node))
 
     def _quiet_since(self, row: Row) -> int:
@@ -180,6 +197,7 @@ class Watch:
             row.out_of_sync,
             faults,
             down_since,
+            row.node in self._recalled,
         )
         self.outbox.append((row.heartbeat.registration.pool, report))
 
@@ -193,11 +211,13 @@ class Watch:
             )
 
     def _note_tick(self, time: int) -> None:
-        last, self._last_tick = self._last_tick, time
-        if last is None or self._gap_ms is None or time - last <= self._gap_ms:
+        last, self.last_tick = self.last_tick, time
+        if last is None or self._gap_ms is None or abs(time - last) <= self._gap_ms:
             return
         self._listening_since = time
         self._reminders.clear()
+        if time < last:  # the broker's clock was set back
+            self._heard.clear()
         pools = {row.heartbeat.registration.pool for row in self.rows.values() if row.heartbeat}
         self.outbox += [(pool, MonitorGap(last, time)) for pool in sorted(pools)]
 

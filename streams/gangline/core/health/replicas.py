@@ -52,6 +52,13 @@ def absorb_statuses(turn: Turn, node: Node, heartbeat: Heartbeat) -> None:
         turn.emit(e.ExitsAcknowledged(node.name, unwanted))
 
 
+def absorb_exits(turn: Turn, node: Node, heartbeat: Heartbeat) -> None:
+    for status in heartbeat.replicas:
+        replica = node.replicas.get(status.launch)
+        if status.ended and replica and replica.phase not in (DONE, ENDED):
+            _end(turn, replica, status)
+
+
 def vanish(turn: Turn, replica: Replica, how: str) -> None:
     if replica.phase is not DONE and replica.phase is not ENDED:
         _end(turn, replica, ReplicaStatus(replica.launch, ReplicaState.ABORTED, message=how))

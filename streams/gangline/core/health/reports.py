@@ -2,7 +2,7 @@
 
 from gangline.core.health.faults import absorb_faults
 from gangline.core.health.repairs import absorb_result
-from gangline.core.health.replicas import absorb_statuses, vanish
+from gangline.core.health.replicas import absorb_exits, absorb_statuses, vanish
 from gangline.core.health.risk import may_be_away, note_loss, raise_risk
 from gangline.core.health.strike import abandon, strike
 from gangline.core.records import STOPPING, Node
@@ -23,9 +23,29 @@ def absorb_report(turn: Turn, report: NodeReport) -> None:
         node = turn.state.nodes[heartbeat.node]
     elif (report.epoch, report.counter) <= node.version:
         return
-    rebooted = heartbeat.boot_id != node.boot_id
     if node.repair or node.faults:
         turn.nodes[node.name] = None
+    if report.recalled and len(turn.events) == emitted:
+        _absorb_recalled(turn, node, report)
+    else:
+        _absorb_current(turn, node, report)
+    # A new epoch is recorded even with no news, to shut out the monitor that it replaced.
+    if len(turn.events) > emitted or report.epoch != node.version[0]:
+        turn.emit(e.NodeHeard(node.name, report.epoch, report.counter))
+
+
+def _absorb_recalled(turn: Turn, node: Node, report: NodeReport) -> None:
+    """Only what stays true however old the heartbeat is."""
+    if report.faults or node.faults:
+        absorb_faults(turn, node, report.faults)
+    absorb_exits(turn, node, report.heartbeat)
+    if report.silent_since is not None and node.presence is not LEFT:
+        _note_presence(turn, node, report)
+
+
+def _absorb_current(turn: Turn, node: Node, report: NodeReport) -> None:
+    heartbeat = report.heartbeat
+    rebooted = heartbeat.boot_id != node.boot_id
     if (
         rebooted
         and node.presence is not LOST
@@ -48,9 +68,6 @@ def absorb_report(turn: Turn, report: NodeReport) -> None:
     _note_presence(turn, node, report)
     if not heartbeat.leaving:
         _steer_agent(turn, node, report, rebooted)
-    # A new epoch is recorded even with no news, to shut out the monitor that it replaced.
-    if len(turn.events) > emitted or report.epoch != node.version[0]:
-        turn.emit(e.NodeHeard(node.name, report.epoch, report.counter))
 
 
 def _register_again(turn: Turn, node: Node, heartbeat: Heartbeat, rebooted: bool) -> None:

@@ -44,8 +44,13 @@ def confirm_outage(turn: Turn) -> str | None:
 
 
 def note_gap(turn: Turn, part: str, start: int, end: int) -> None:
+    pool = turn.state.pool
+    if end < start:
+        # The broker's clock was set back, and no silence would count until it had caught up.
+        if pool.outage_since is None and pool.outage_ended > end:
+            turn.emit(OutageChanged(False, end))
     # Each of the monitor's partitions reports the same gap.
-    if not any(gap.part == part and start < gap.end for gap in turn.state.pool.gaps):
+    elif not any(gap.part == part and start < gap.end for gap in pool.gaps):
         turn.emit(GapNoticed(part, start, end))
 
 
