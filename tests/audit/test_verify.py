@@ -13,8 +13,8 @@ from gangline.audit.verify import Discrepancy, verify_file
 from gangline.formats.scenario import read_scenario
 from gangline.model.base import Refused
 from gangline.model.events import GangPlaced
+from gangline.sim.torture.workloads import random_ailing_workload
 from tests.support.journals import records_of, rewrite, simulate
-from tests.support.random_stories import random_ailing_workload
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "fault.yaml"
 

@@ -8,8 +8,8 @@ from gangline.model import workload as w
 from gangline.model.policy import Order, Policy
 from gangline.sim.failures import draw_faults
 from gangline.sim.stage import Costs
+from gangline.sim.torture.workloads import random_workload
 from tests.support.journals import simulate
-from tests.support.random_stories import random_workload
 from tests.support.story import workload_of
 
 

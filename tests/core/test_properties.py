@@ -4,19 +4,26 @@ from gangline.core.evolve import begin_step, evolve
 from gangline.core.records import Pool
 from gangline.core.state import State
 from gangline.processors import snapshots
-from gangline.wire.journal import Cursor
-from tests.support.random_stories import (
+from gangline.sim.torture.booked import random_booked_workload
+from gangline.sim.torture.workloads import (
     random_ailing_workload,
     random_related_workload,
     random_shared_workload,
     random_workload,
 )
+from gangline.wire.journal import Cursor
 from tests.support.story import Story
 
 
 @pytest.mark.parametrize(
     "make",
-    [random_workload, random_shared_workload, random_ailing_workload, random_related_workload],
+    [
+        random_workload,
+        random_shared_workload,
+        random_ailing_workload,
+        random_related_workload,
+        random_booked_workload,
+    ],
 )
 @pytest.mark.parametrize("seed", [*range(60), 588])
 def test_any_history_keeps_the_invariants_and_is_rebuilt_by_its_events_alone(seed, make):
@@ -30,6 +37,7 @@ def test_any_history_keeps_the_invariants_and_is_rebuilt_by_its_events_alone(see
     story.world.observers.append(fold)
     story.run()
     assert folded.jobs == story.state.jobs
+    assert folded.reservations == story.state.reservations
     assert folded.nodes == story.state.nodes
     assert snapshots.unpack(snapshots.pack(folded, Cursor()))[0].pool == story.state.pool
     for machine in story.world.stage.machines.values():

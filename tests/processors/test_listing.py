@@ -7,8 +7,8 @@ from gangline.core.rows import job_rows
 from gangline.processors import views
 from gangline.processors.listing import JobFilter
 from gangline.processors.store import Store
+from gangline.sim.torture.workloads import random_related_workload
 from gangline.wire.journal import Cursor
-from tests.support.random_stories import random_related_workload
 from tests.support.story import Story
 
 

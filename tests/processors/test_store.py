@@ -3,8 +3,8 @@ import time
 from gangline.processors.clock import Clock
 from gangline.processors.listing import JobFilter
 from gangline.processors.store import LAST_SERIAL, Store
+from gangline.sim.torture.workloads import random_workload
 from gangline.wire.journal import Cursor
-from tests.support.random_stories import random_workload
 from tests.support.story import Story
 
 

@@ -17,9 +17,9 @@ from gangline.reports.usage.periods import read_period
 from gangline.sim.failures import draw_faults
 from gangline.sim.simulation import Simulation
 from gangline.sim.stage import Costs
+from gangline.sim.torture.workloads import random_ailing_workload
 from tests.support.cluster import Cluster
 from tests.support.journals import simulate
-from tests.support.random_stories import random_ailing_workload
 from tests.support.story import workload_of
 
 

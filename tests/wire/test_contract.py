@@ -16,6 +16,7 @@ from gangline.core.state import State
 from gangline.model.faults import FaultEvent
 from gangline.model.journal import JournalInput, JournalRecord
 from gangline.model.nodes import Heartbeat
+from gangline.sim.torture.workloads import random_workload
 from gangline.wire.codec import Decoder, UnknownSchema, Unreadable, encode, format_of
 from gangline.wire.commands import encode_commands
 from gangline.wire.journal import (
@@ -27,7 +28,6 @@ from gangline.wire.journal import (
     fold,
 )
 from gangline.wire.schemas import MESSAGES, schema_files, schema_of
-from tests.support.random_stories import random_workload
 from tests.support.rig import Rig, beat, running
 from tests.support.story import Story
 

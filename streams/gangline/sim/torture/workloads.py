@@ -1,6 +1,7 @@
 """Seeded workloads in which everything goes wrong, and in the end is put right."""
 
-import random
+from random import Random
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -9,6 +10,7 @@ from gangline.model.jobs import (
     After,
     Array,
     Indexes,
+    JobSpec,
     OnTimeLimit,
     OnWarning,
     Restart,
@@ -20,12 +22,11 @@ from gangline.model.levels import FaultTables, Level
 from gangline.model.policy import Order, Policy, RingStrategy
 from gangline.model.queues import Queue, Quota
 from gangline.model.requests import Service
-from gangline.model.reservations import Interpreter, ReservationSpec, Stage, Terms
 from gangline.model.shapes import Rules, Shape, Topology
 
 
-def random_workload(seed):
-    rng = random.Random(seed)
+def random_workload(seed: int) -> w.Workload:
+    rng = Random(seed)
     nodes = [
         w.SimNode(f"n{n}", rng.choice([4, 8]), cpu_milli=32_000) for n in range(rng.randint(3, 14))
     ]
@@ -35,7 +36,7 @@ def random_workload(seed):
     return w.Workload(nodes, jobs, [], happenings, policy)
 
 
-def _job(rng, name):
+def _job(rng: Random, name: str) -> w.SimJob:
     replicas = rng.choice([1, 1, 2, 3, 5])
     spec = w.gang_spec(name, replicas, rng.choice([0, 1, 2, 4]), rng.choice([0, 4000, 16_000]))
     spec = replace(
@@ -56,7 +57,7 @@ def _job(rng, name):
     return w.SimJob(spec, at, 1000 * rng.randint(1, 600), stops_in, rng.random() < 0.05)
 
 
-def _trouble(rng, nodes, jobs):
+def _trouble(rng: Random, nodes: list[w.SimNode], jobs: list[w.SimJob]) -> list[w.Happening]:
     at, lasts = 1000 * rng.randrange(1, 900), 1000 * rng.choice([0, 3, 20, 40, 200])
     node, job = rng.choice(nodes), rng.choice(jobs).spec
     device = rng.choice([None, *range(node.devices)])
@@ -80,9 +81,9 @@ def _trouble(rng, nodes, jobs):
     )
 
 
-def random_shared_workload(seed):
+def random_shared_workload(seed: int) -> w.Workload:
     """The same troubles, among queues, rules, rings and shares of a device."""
-    rng, workload = random.Random(-seed), random_workload(seed)
+    rng, workload = Random(-seed), random_workload(seed)
     workload.nodes = [
         replace(
             node,
@@ -103,7 +104,7 @@ def random_shared_workload(seed):
     workload.jobs += [_job(rng, f"k{n}") for n in range(20)]
     workload.jobs = [_with_rules(rng, job) for job in workload.jobs]
 
-    def quota():
+    def quota() -> Quota:
         return rng.choice(
             [Quota(), Quota({"devices": 1000 * rng.randint(4, 24)}), Quota(percent=40)]
         )
@@ -113,12 +114,12 @@ def random_shared_workload(seed):
         for name in ("a", "a.x", "a.y", "b")
     }
     workload.policy = replace(
-        workload.policy, queues=queues, min_run_time_ms=rng.choice([0, 60_000])
+        workload.policy or Policy(), queues=queues, min_run_time_ms=rng.choice([0, 60_000])
     )
     return workload
 
 
-def _with_rules(rng, job):
+def _with_rules(rng: Random, job: w.SimJob) -> w.SimJob:
     rules = rng.choice(
         [
             *[Rules()] * 4,
@@ -127,7 +128,7 @@ def _with_rules(rng, job):
             Rules(tolerate=["x"], max_per={"rack": 2}),
         ]
     )
-    more = rng.choice(
+    more: dict[str, Any] = rng.choice(
         [
             *[{}] * 4,
             {"devices": 1, "share": rng.choice([250, 600])},
@@ -145,29 +146,33 @@ def _with_rules(rng, job):
     return replace(job, spec=spec, user=rng.choice(["ada", "bo"]))
 
 
-def random_ailing_workload(seed):
+def random_ailing_workload(seed: int) -> w.Workload:
     """Faults of every level on top, which in the end are all cleared and released."""
-    rng = random.Random(f"ailing {seed}")
+    rng = Random(f"ailing {seed}")
     workload = rng.choice([random_workload, random_shared_workload])(seed)
     workload.nodes = [replace(node, can_reboot=rng.random() < 0.5) for node in workload.nodes]
-    levels = {level.lower(): level for level in Level if level is not Level.MANUALLY_SEPARATE}
+    levels: dict[str, Level] = {
+        level.lower(): level for level in Level if level is not Level.MANUALLY_SEPARATE
+    }
     for _ in range(rng.randint(1, 15)):
         node, at = rng.choice(workload.nodes), 1000 * rng.randrange(1, 900)
         device = rng.choice([None, *range(node.devices)])
         fault = w.Fault(at, node.name, device, rng.choice(sorted(levels)))
-        kind = rng.choice([{}, {"heals": True}, {"heals": True}, {"once": True}, {"silent": True}])
+        kind: dict[str, Any] = rng.choice(
+            [{}, {"heals": True}, {"heals": True}, {"once": True}, {"silent": True}]
+        )
         over = replace(fault, at_ms=at + 1000 * rng.choice([1, 30, 900]), clear=True)
         workload.happenings += [replace(fault, **kind), over]
     workload.happenings += [w.Release(10_000_000, node.name) for node in workload.nodes]
 
-    def wary(spec):
+    def wary(spec: JobSpec) -> JobSpec:
         return replace(
             spec, on_warning=rng.choice(list(OnWarning)), spares=rng.choice([0, 0, 0, 1])
         )
 
     workload.jobs = [replace(job, spec=wary(job.spec)) for job in workload.jobs]
     workload.policy = replace(
-        workload.policy,
+        workload.policy or Policy(),
         faults=FaultTables(levels, levels),
         ring_strategy=rng.choice(list(RingStrategy)),
         repair_percent=rng.choice([10, 100]),
@@ -178,9 +183,9 @@ def random_ailing_workload(seed):
     return workload
 
 
-def random_related_workload(seed):
+def random_related_workload(seed: int) -> w.Workload:
     """The same troubles, among arrays, dependencies, warnings and people who change their minds."""
-    rng, workload = random.Random(seed + 10**6), random_shared_workload(seed)
+    rng, workload = Random(seed + 10**6), random_shared_workload(seed)
     workload.jobs.sort(key=lambda job: job.at_ms)
     names = [job.spec.name for job in workload.jobs]
     for place, job in enumerate(workload.jobs):
@@ -218,70 +223,9 @@ def random_related_workload(seed):
     return workload
 
 
-def random_booked_workload(seed):
-    """Any of those, with reservations that some of the jobs join."""
-    rng = random.Random(f"booked {seed}")
-    kinds = [
-        random_workload,
-        random_shared_workload,
-        random_ailing_workload,
-        random_related_workload,
-    ]
-    workload = rng.choice(kinds)(seed)
-    policy = workload.policy
-    terms = Terms(lend_after_ms=rng.choice([0, 60_000]))
-    queues = {name: replace(queue, reservations=terms) for name, queue in policy.queues.items()}
-    window = rng.choice([60_000, 3_600_000])
-    workload.policy = replace(policy, queues=queues, enforcement_window_ms=window)
-    names = [f"r{n}" for n in range(rng.randint(1, 8))]
-    for name in names:
-        at = rng.choice([0, 1000 * rng.randrange(400)])
-        workload.happenings.append(
-            w.Reserve(at, spec := _booking(rng, name, at, workload), admin=True)
-        )
-        if rng.random() < 0.3:
-            at += 1000 * rng.randrange(1, 600)
-            spec = _booking(rng, name, at, workload) if rng.random() < 0.5 else spec
-            workload.happenings.append(w.Rebook(at, spec, admin=True))
-        # Whatever recurs must be deleted, for the story to end.
-        workload.happenings.append(
-            w.Unreserve(at + 1000 * rng.choice([300, 2500, 2500]), name, admin=True)
-        )
-
-    def joined(job):
-        name = rng.choice([None, None, rng.choice(names)])
-        preemptible = job.spec.preemptible and rng.random() < 0.8
-        return replace(job, spec=replace(job.spec, reservation=name, preemptible=preemptible))
-
-    workload.jobs = [joined(job) for job in workload.jobs]
-    return workload
-
-
-def _booking(rng, name, at, workload):
-    stages = [
-        Stage(
-            1000 * rng.randint(20, 300),
-            rng.randint(1, 4),
-            rng.choice([None, 1]),
-            devices=rng.choice([1, 2, 4]),
-            cpu_milli=rng.choice([0, 0, 16_000]),
-        )
-        for _ in range(rng.choice([1, 1, 2]))
-    ]
-    nodes = [node.name for node in rng.sample(workload.nodes, 2)] if rng.random() < 0.15 else []
-    stages = [Stage(stages[0].duration_ms)] if nodes else stages
-    arrival = at + 1000 * rng.choice([0, 40, rng.randrange(600)])
-    window = sum(stage.duration_ms for stage in stages) + rng.choice([0, 0, 300_000])
-    return ReservationSpec(
-        name,
-        stages,
-        arrival,
-        arrival + window,
-        rng.choice(["b", "a.x"]) if workload.policy.queues else "default",
-        rng.choice(list(Interpreter)),
-        period_ms=rng.choice([0, 0, 0, 900_000]),
-        priority=rng.randint(0, 1),
-        late=rng.random() < 0.3,
-        users=["*"],
-        maintenance=nodes,
-    )
+UNBOOKED = (
+    random_workload,
+    random_shared_workload,
+    random_ailing_workload,
+    random_related_workload,
+)
