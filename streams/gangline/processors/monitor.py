@@ -24,7 +24,7 @@ from gangline.processors.watch import TICK_MS, TooManyFaults
 from gangline.wire.bus import Bus, Producer, Record, dead_letter
 from gangline.wire.codec import Unreadable, encode
 from gangline.wire.readiness import announce_ready
-from gangline.wire.topics import Topic
+from gangline.wire.topics import LARGEST_RECORD_BYTES, Topic
 
 log = logging.getLogger(__name__)
 
@@ -117,7 +117,8 @@ class Monitor:
             tenure.absorb(source, record.offset, _time(record), message)
         except (Unreadable, TooManyFaults) as reason:
             letter = dead_letter(record, reason)
-            await self._producer.send_and_wait(self._bus.name(Topic.DEAD_LETTERS), letter)
+            sent = await self._producer.send(self._bus.name(Topic.DEAD_LETTERS), letter)
+            sent.add_done_callback(self._check_delivery)
             return
         if tenure.watch.outbox or tenure.watch.unsaved:
             outbox, writes = tenure.take_output()
@@ -180,6 +181,7 @@ def _application(bus: Bus, folder: Path) -> Any:
         broker_commit_interval=1.0,
         broker_request_timeout=max(30.0, settings.group_timeout_ms / 1000),
         broker_rebalance_timeout=20.0,
+        producer_max_request_size=LARGEST_RECORD_BYTES,
         store="rocksdb://",
         datadir=folder,
         key_serializer="raw",

@@ -12,7 +12,9 @@ import msgspec
 
 from gangline.model.faults import FaultEvent
 from gangline.model.nodes import Heartbeat, MonitorGap, NodeReport, Tick
+from gangline.processors.pacing import Pacer
 from gangline.processors.watch import Row, Watch
+from gangline.stored import MONITOR, refuse_newer_row
 from gangline.wire.topics import Topic
 
 _ROW = msgspec.msgpack.Decoder(Row)
@@ -33,9 +35,11 @@ class Tenure:
         rows = []
         for key, row in stored:
             self._inherited[node_of(key)].append(key)
+            refuse_newer_row(MONITOR, row, node_of(key))
             rows.append(_ROW.decode(row))
         # Of a node's rows the last counts. Heartbeats come again, and faults do not.
         self.watch = Watch(sorted(rows, key=lambda row: (row.fault_offset, row.heartbeat_offset)))
+        self._pacer = Pacer()
         self._bids, self._claimed = 0, False
         self._bid()
 
@@ -60,6 +64,10 @@ class Tenure:
             self._tick_on_faults(message, offset)
         else:
             self._tick_on_heartbeats(message, offset, time)
+        if isinstance(message, Tick):
+            self._pacer.release(self.watch, time)
+        else:
+            self._pacer.pace(self.watch, message.node, time)
 
     def take_output(self) -> tuple[News, Writes]:
         watch = self.watch

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from gangline.model import limits
 from gangline.model.faults import FaultEvent, FaultKind, FaultTally, canonical_code, fault_key
 from gangline.model.nodes import Heartbeat, MonitorGap, NodeReport
+from gangline.stored import MONITOR
 
 TICK_MS = 500
 GAP_MS = 4000
@@ -33,6 +34,7 @@ class Row(Struct):
     fault_offset: int = -1
     faults: dict[str, FaultTally] = {}
     fault_ids: list[str] = []
+    format: int = MONITOR.version
 
 
 class TooManyFaults(Exception):
