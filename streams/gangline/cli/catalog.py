@@ -62,6 +62,7 @@ TASKS: dict[str, dict[str, tuple[str, str]]] = {
     "Account and experiment": {
         "report": ("report", "Print accounts of usage, or flat tables."),
         "audit": ("audit:app", "Verify, export and replay the journal."),
+        "tail": ("tail", "Print a Kafka topic, decoded."),
         "simulate": ("simulate", "Play a scenario or a trace in virtual time."),
     },
     "Deploy": {

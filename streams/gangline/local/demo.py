@@ -13,11 +13,11 @@ import numpy as np
 
 from gangline.audit.live import verify_cluster
 from gangline.audit.source import export
-from gangline.client import FINAL_STATES, Client, Json
 from gangline.local import training
 from gangline.local.home import Home
 from gangline.local.supervisor import Supervisor, UpOptions, running_cluster
 from gangline.model.base import Refused
+from gangline.wire.api_client import FINAL_STATES, Client, Json
 
 T = TypeVar("T")
 NODES, DEVICES, REPLICAS = 4, 2, 3

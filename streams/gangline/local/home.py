@@ -11,10 +11,10 @@ from typing import TypeVar
 import msgspec
 import platformdirs
 
-from gangline.client import Client
 from gangline.local.accounts import socket_path
 from gangline.model.access import BY_ACCOUNT, split_pin, with_pin
 from gangline.model.base import Refused
+from gangline.wire.api_client import Client
 from gangline.wire.dialing import UNIX, fingerprint
 from gangline.wire.settings import Settings
 

@@ -11,7 +11,6 @@ from typing import NoReturn
 import msgspec
 from aiokafka.errors import KafkaError
 
-from gangline.client import Client
 from gangline.local.home import (
     Home,
     checked_token,
@@ -23,6 +22,7 @@ from gangline.local.home import (
 )
 from gangline.model.access import Enrolment, digest
 from gangline.model.base import Refused
+from gangline.wire.api_client import Client
 from gangline.wire.bus import Unreachable, connect
 from gangline.wire.principals import MECHANISM
 from gangline.wire.settings import Settings

@@ -120,4 +120,5 @@ def _private_broker(home: Home, asked: int | None, taken: list[int]) -> broker.B
 
 def _cluster_on(private: broker.Broker, api_port: int) -> Cluster:
     owner, agent = private.settings(broker.OWNER), private.settings(broker.AGENT)
+    owner = owner.with_registry_of(Settings.from_environment())
     return Cluster(owner, agent, api_port, (private.port, private.controller_port))

@@ -11,7 +11,6 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from gangline.audit.source import export
-from gangline.client import FINAL_STATES, Client, Json
 from gangline.local import training
 from gangline.local.home import Home
 from gangline.local.plan import UpOptions
@@ -20,6 +19,7 @@ from gangline.local.supervisor import Supervisor, running_cluster
 from gangline.model.base import Refused
 from gangline.sim.live import LiveRun
 from gangline.sim.stage import Costs
+from gangline.wire.api_client import FINAL_STATES, Client, Json
 from gangline.wire.bus import connect
 from gangline.wire.tasks import until_first_ends
 

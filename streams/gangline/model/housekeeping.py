@@ -22,6 +22,14 @@ class PublishedSchema(Value, frozen=True):
     text: Annotated[str, "The schema as JSON."]
 
 
+class RegistryIds(Value, frozen=True):
+    """What a schema registry calls the cluster's schemas. Topic `registry`; the last one holds."""
+
+    url: Annotated[str, "The registry."]
+    in_use: Annotated[bool, "Whether writers are to use its framing."]
+    ids: Annotated[dict[str, int], "By `TOPIC/FINGERPRINT`, the latter in hexadecimal."]
+
+
 class SnapshotChunk(Value, frozen=True):
     """Part of a pool's state, as a short cut through the journal. Topic `snapshots`."""
 

@@ -8,6 +8,7 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
 
 from gangline.model.base import Refused
+from gangline.wire.announcing import register_schemas
 from gangline.wire.bus import Unreachable, started
 from gangline.wire.principals import Admin, grant_agent_rights
 from gangline.wire.settings import Settings
@@ -32,6 +33,7 @@ def set_up(
             layout = asyncio.run(create_topics(settings, pools, node_partitions))
             if agent_user:
                 asyncio.run(_let_agents_in(settings, agent_user))
+            register_schemas(settings)
             return layout
         except (Unreachable, KafkaError) as error:
             if time.monotonic() >= deadline:

@@ -4,16 +4,29 @@ import asyncio
 import contextlib
 import json
 import logging
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
-from aiokafka.errors import KafkaConnectionError
+from aiokafka import TopicPartition
+from aiokafka.errors import KafkaConnectionError, KafkaError
 from msgspec import Struct
 
 from gangline.model.base import Refused
-from gangline.model.housekeeping import DeadLetter, PublishedSchema
-from gangline.wire.codec import Decoder, M, UnknownSchema, Unreadable, encode, format_of
+from gangline.model.housekeeping import DeadLetter, PublishedSchema, RegistryIds
+from gangline.wire.codec import (
+    HEADER_BYTES,
+    Decoder,
+    M,
+    RegistryFramed,
+    UnknownSchema,
+    Unreadable,
+    encode,
+    format_of,
+    registry_prefix,
+)
+from gangline.wire.framing import Framing, FramingProducer, UnframingConsumer
+from gangline.wire.registry import Registry, once_it_answers
 from gangline.wire.schemas import schema_of
 from gangline.wire.settings import Settings
 from gangline.wire.topics import LARGEST_RECORD_BYTES, Layout, Topic, node_partition
@@ -25,6 +38,8 @@ Producer = Any
 Record = Any
 DEAD_LETTER_BYTES = 64 * 1024
 BATCH_BYTES = 512 * 1024
+FRAMING_CHECK_S = 15
+MISS_LASTS_S = 1
 
 
 @contextlib.asynccontextmanager
@@ -62,7 +77,10 @@ class Bus:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.layout = Layout()
+        self.framing = Framing()
+        self.registry = Registry(settings) if settings.registry_url else None
         self._decoder = Decoder()
+        self._missed: tuple[bytes, float, str] | None = None
         self._schemas_read = 0
         self._schemas_lock = asyncio.Lock()
         # Never fetches: Kafka answers a connection in order, so a long poll would delay it.
@@ -84,17 +102,38 @@ class Bus:
             "auto_offset_reset": "none",
             "max_partition_fetch_bytes": 4 * 1024 * 1024,
         }
-        client = AIOKafkaConsumer(**self.settings.client_options() | defaults | options)
+        client = UnframingConsumer(**self.settings.client_options() | defaults | options)
         return started(client, self.settings)
 
-    def producer(self, **options: Any) -> contextlib.AbstractAsyncContextManager[Producer]:
+    @contextlib.asynccontextmanager
+    async def producer(self, **options: Any) -> AsyncIterator[Producer]:
+        """Give it single-object values. It frames them as the cluster has announced."""
         defaults = {
             "enable_idempotence": True,
             "max_batch_size": BATCH_BYTES,
             "max_request_size": LARGEST_RECORD_BYTES,
         }
-        client = AIOKafkaProducer(**self.settings.client_options() | defaults | options)
-        return started(client, self.settings)
+        await self.learn_framing()
+        options = self.settings.client_options() | defaults | options
+        async with started(FramingProducer(self.framing, **options), self.settings) as producer:
+            following = asyncio.create_task(self._follow_framing())
+            try:
+                yield producer
+            finally:
+                following.cancel()
+
+    async def learn_framing(self) -> None:
+        partition = self.partition(Topic.REGISTRY, 0)
+        if (end := (await self.ends([partition]))[partition]) != self.framing.read_to:
+            async for record in self.read(partition, max(end - 1, 0)):
+                self.framing.take(await self.decode_own(record, RegistryIds))
+            self.framing.read_to = end
+
+    async def _follow_framing(self) -> None:
+        while True:
+            await asyncio.sleep(FRAMING_CHECK_S)
+            with contextlib.suppress(KafkaError, Unreachable):
+                await self.learn_framing()
 
     async def ends(self, partitions: Iterable[Any]) -> dict[Any, int]:
         """The offset after the last committed record of each partition."""
@@ -118,11 +157,47 @@ class Bus:
                     yield record
 
     async def decode(self, data: bytes | None, *kinds: type[M]) -> M:
+        """It waits for a registry that it needs, whose silence is no fault of the record."""
         try:
             return self._decoder.decode(data, *kinds)
-        except UnknownSchema:
-            await self._read_schemas()
-            return self._decoder.decode(data, *kinds)
+        except (UnknownSchema, RegistryFramed):
+            return self._decoder.decode(await once_it_answers(lambda: self.resolve(data)), *kinds)
+
+    async def resolve(self, data: bytes | None) -> bytes:
+        """The single-object form, once the writer's schema is learnt."""
+        data = data or b""
+        name = registry_prefix(data) or data[:HEADER_BYTES]
+        # So that a flood under one unknown schema does not ask about it for each record.
+        if self._missed and self._missed[0] == name and time.monotonic() < self._missed[1]:
+            raise Unreadable(self._missed[2])
+        try:
+            if registry_prefix(data):
+                data = await self._header_for(name) + data[len(name) :]
+            if self._decoder.lacks_schema(data):
+                await self._read_schemas()
+                self._decoder.writer_of(data)
+        except Unreadable as error:
+            self._missed = name, time.monotonic() + MISS_LASTS_S, str(error)
+            raise
+        return data
+
+    def needs_registry(self, data: bytes) -> bool:
+        return bool(prefix := registry_prefix(data)) and prefix not in self.framing.headers
+
+    async def _header_for(self, prefix: bytes) -> bytes:
+        if prefix not in self.framing.headers:
+            await self.learn_framing()
+        if header := self.framing.headers.get(prefix):
+            return header
+        if not self.registry:
+            raise RegistryFramed
+        if not (header := self._decoder.learn(await self.registry.schema(prefix))):
+            raise Unreadable("its schema in the registry is of no message that Gangline knows")
+        self.framing.headers[prefix] = header
+        return header
+
+    def fields(self, data: bytes) -> tuple[str, Any] | None:
+        return self._decoder.fields(data)
 
     async def decode_own(self, record: Record, kind: type[M]) -> M:
         """For what the decider wrote. Skipping such a record would hide a loss, so this halts."""
@@ -176,10 +251,11 @@ async def send_all(
 ) -> list[asyncio.Future[Any]]:
     """Queue (key, value) records in as few batches as will hold them."""
     batches = [producer.create_batch()]
-    for key, value in records:
-        if batches[-1].append(timestamp=None, key=key, value=value) is None:
+    for key, plain in records:
+        value, headers = producer.frame(partition.topic, plain)
+        if batches[-1].append(timestamp=None, key=key, value=value, headers=headers) is None:
             batches.append(producer.create_batch())
-            batches[-1].append(timestamp=None, key=key, value=value)
+            batches[-1].append(timestamp=None, key=key, value=value, headers=headers)
     return [
         await producer.send_batch(batch, partition.topic, partition=partition.partition)
         for batch in batches
@@ -194,9 +270,9 @@ async def connect(settings: Settings) -> AsyncIterator[Bus]:
         topics = await bus.lookup._client.fetch_all_metadata()
         pools = topics.partitions_for_topic(bus.name(Topic.GANGS))
         nodes = topics.partitions_for_topic(bus.name(Topic.HEARTBEATS))
-        if not pools or not nodes:
+        if not (pools and nodes and topics.partitions_for_topic(bus.name(Topic.REGISTRY))):
             raise Unreachable(
-                f"Kafka at {settings.brokers} shows no topics for cluster {settings.cluster};"
+                f"Kafka at {settings.brokers} lacks the topics of cluster {settings.cluster};"
                 " create them with `gangline init`"
             )
         bus.layout = Layout(len(pools), len(nodes))

@@ -1,5 +1,6 @@
 """Avro's single-object encoding: two marker bytes, the schema's fingerprint, then the data."""
 
+import contextlib
 import io
 import json
 from functools import cache
@@ -11,9 +12,13 @@ from fastavro.schema import fingerprint, to_parsing_canonical_form
 
 from gangline.wire.schemas import MESSAGES, Schema, full_name, schema_of
 from gangline.wire.unions import walker
+from gangline.wire.vetting import vet_schema
 
 MARKER = b"\xc3\x01"
 HEADER_BYTES = 10
+# A schema registry's framing begins with one of these, and goes on with an id or a GUID.
+BY_ID, BY_GUID = b"\x00", b"\x01"
+PREFIX_BYTES = {BY_ID: 5, BY_GUID: 17}
 
 M = TypeVar("M", bound=msgspec.Struct)
 
@@ -24,6 +29,22 @@ class Unreadable(Exception):
 
 class UnknownSchema(Unreadable):
     """The writer's schema is neither ours nor, so far as we have read, published."""
+
+
+class RegistryFramed(Unreadable):
+    """Only a schema registry can say what the writer's schema is."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "framed for a schema registry, under an id that this cluster does not know;"
+            " it has no GANGLINE_REGISTRY_URL to ask"
+        )
+
+
+def registry_prefix(data: bytes) -> bytes:
+    """The bytes by which it names a schema in a registry; empty if it does not."""
+    length = PREFIX_BYTES.get(data[:1], 0)
+    return data[:length] if len(data) >= length else b""
 
 
 def fingerprint_of(schema: Schema) -> bytes:
@@ -82,9 +103,10 @@ class Decoder:
             format_of(kind).header: (format_of(kind), None) for kind in MESSAGES
         }
 
-    def learn(self, text: str) -> None:
+    def learn(self, text: str) -> bytes | None:
+        """Returns the header of that schema's messages, or None if they are none of ours."""
         try:
-            schema = json.loads(text)
+            vet_schema(schema := json.loads(text))
             parsed: Any = fastavro.parse_schema(schema)
             header, name = MARKER + fingerprint_of(schema), parsed["name"]
         except Exception as error:  # fastavro raises many kinds for a malformed schema
@@ -92,13 +114,31 @@ class Decoder:
         for kind in MESSAGES:
             if full_name(kind) == name:
                 self._writers.setdefault(header, (format_of(kind), parsed))
+                return header
+        return None
+
+    def lacks_schema(self, data: bytes) -> bool:
+        return data.startswith(MARKER) and data[:HEADER_BYTES] not in self._writers
+
+    def writer_of(self, data: bytes) -> tuple[Format, Schema | None]:
+        if self.lacks_schema(data):
+            raise UnknownSchema(f"no schema is published as {data[2:HEADER_BYTES].hex()}")
+        return self._writers[data[:HEADER_BYTES]]
+
+    def fields(self, data: bytes) -> tuple[str, Any] | None:
+        """The name and fields of a message that is Avro but breaks a rule, for people to see."""
+        with contextlib.suppress(Exception):  # fastavro raises many kinds for malformed data
+            form, writer = self.writer_of(data)
+            stream = io.BytesIO(data[HEADER_BYTES:])
+            return form.kind.__name__, fastavro.schemaless_reader(stream, writer or form.schema)
+        return None
 
     def decode(self, data: bytes | None, *kinds: type[M]) -> M:
         if not data or len(data) < HEADER_BYTES or not data.startswith(MARKER):
+            if data and registry_prefix(data):
+                raise RegistryFramed
             raise Unreadable("not Avro single-object encoding, which starts with C3 01")
-        if (known := self._writers.get(data[:HEADER_BYTES])) is None:
-            raise UnknownSchema(f"no schema is published as {data[2:HEADER_BYTES].hex()}")
-        form, writer = known
+        form, writer = self._writers.get(data[:HEADER_BYTES]) or self.writer_of(data)
         if form.kind not in kinds:
             raise Unreadable(f"a {form.kind.__name__} does not belong on this topic")
         stream = io.BytesIO(data)

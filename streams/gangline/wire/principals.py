@@ -33,7 +33,7 @@ _ALTER_SCRAM, _SHA_256, _NOT_FOUND = 51, 1, 91
 MECHANISM: Final = "SCRAM-SHA-256"
 _ITERATIONS = 4096  # the least that Kafka takes; the passwords are random, so more adds nothing
 AGENT_RIGHTS = {
-    _READ: (Topic.COMMANDS, Topic.GANGS, Topic.LOG_REQUESTS, Topic.SCHEMAS),
+    _READ: (Topic.COMMANDS, Topic.GANGS, Topic.LOG_REQUESTS, Topic.SCHEMAS, Topic.REGISTRY),
     _WRITE: (Topic.HEARTBEATS, Topic.FAULTS, Topic.SCHEMAS),
 }
 

@@ -35,6 +35,7 @@ MESSAGES: tuple[type[msgspec.Struct], ...] = (
     housekeeping.PublishedSchema,
     housekeeping.SnapshotChunk,
     housekeeping.LogRequest,
+    housekeeping.RegistryIds,
 )
 _PRIMITIVES = {
     NoneType: "null",

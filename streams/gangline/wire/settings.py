@@ -25,6 +25,12 @@ class Settings(msgspec.Struct, frozen=True):
     api_ca_file: str = ""
     host_key_file: str = ""  # by which an enrolled host proves itself to the API
     group_timeout_ms: int = 6000
+    registry_url: str = ""  # of a schema registry with Confluent's API
+    registry_username: str = ""
+    registry_password_file: str = ""
+    registry_ca_file: str = ""
+    registry_cert_file: str = ""
+    registry_key_file: str = ""
 
     @classmethod
     def from_environment(cls, **overrides: object) -> "Settings":
@@ -41,27 +47,33 @@ class Settings(msgspec.Struct, frozen=True):
             raise Refused(cause) from error
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", settings.cluster):
             raise Refused("GANGLINE_CLUSTER may hold only letters, digits, '_' and '-'")
+        if settings.registry_url:
+            _check_registry(settings)
         return settings
+
+    def with_registry_of(self, other: "Settings") -> "Settings":
+        """Its files become absolute, since the parts run in another folder."""
+        fields = {
+            name: str(Path(value).absolute()) if value and name.endswith("_file") else value
+            for name, value in msgspec.structs.asdict(other).items()
+            if name.startswith("registry_")
+        }
+        return msgspec.structs.replace(self, **fields)
 
     def as_environment(self) -> dict[str, str]:
         return {variable(key): str(value) for key, value in msgspec.structs.asdict(self).items()}
 
     def password(self) -> str:
-        try:
-            return Path(self.sasl_password_file).read_text().strip()
-        except OSError as error:
-            raise Refused(f"GANGLINE_SASL_PASSWORD_FILE cannot be read: {error}") from error
+        return read_secret(self, "sasl_password_file")
 
     def ssl_context(self) -> ssl.SSLContext | None:
         if not (self.tls or self.tls_ca_file or self.tls_cert_file):
             return None
-        try:
-            context = ssl.create_default_context(cafile=self.tls_ca_file or None)
-            if self.tls_cert_file:
-                context.load_cert_chain(self.tls_cert_file, self.tls_key_file or None)
-        except OSError as error:
-            raise Refused(f"a GANGLINE_TLS_* file cannot be loaded: {error}") from error
-        return context
+        return _context("TLS", self.tls_ca_file, self.tls_cert_file, self.tls_key_file)
+
+    def registry_context(self) -> ssl.SSLContext:
+        files = self.registry_ca_file, self.registry_cert_file, self.registry_key_file
+        return _context("REGISTRY", *files)
 
     def api_context(self) -> ssl.SSLContext:
         """For an agent that dials back to the API."""
@@ -93,6 +105,41 @@ class Settings(msgspec.Struct, frozen=True):
                 "sasl_plain_password": self.password(),
             }
         return options
+
+
+def _context(group: str, authority: str, certificate: str, key: str) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=authority or None)
+        if certificate:
+            context.load_cert_chain(certificate, key or None)
+    except OSError as error:
+        raise Refused(f"a GANGLINE_{group}_* file cannot be loaded: {error}") from error
+    return context
+
+
+def _check_registry(settings: Settings) -> None:
+    url = settings.registry_url
+    if "@" in url:
+        raise Refused(
+            "GANGLINE_REGISTRY_URL must hold no credentials; set GANGLINE_REGISTRY_USERNAME and"
+            " GANGLINE_REGISTRY_PASSWORD_FILE"
+        )
+    host = r"(?P<host>[\w.-]+|\[[0-9a-f:]+\])(:(?P<port>\d{1,5}))?"
+    parts = re.fullmatch(rf"(?P<scheme>https?)://{host}(/[\w.~%/-]*)?", url, re.I | re.A)
+    if not parts or int(parts["port"] or 0) > 65535:
+        raise Refused(f"GANGLINE_REGISTRY_URL: {url!r} is no URL such as https://registry:8081")
+    local = re.fullmatch(r"localhost|127(\.\d+){3}|\[::1\]", parts["host"], re.I)
+    if settings.registry_username and parts["scheme"].lower() == "http" and not local:
+        raise Refused(f"GANGLINE_REGISTRY_URL: {url} would carry the password unencrypted")
+
+
+def read_secret(settings: Settings, field: str) -> str:
+    if not (path := getattr(settings, field)):
+        raise Refused(f"a user name is set, but {variable(field)} is not")
+    try:
+        return Path(path).read_text("utf-8-sig").strip()
+    except (OSError, ValueError) as error:
+        raise Refused(f"{variable(field)} cannot be read: {error}") from error
 
 
 def read_authority(path: str | Path) -> str:

@@ -27,6 +27,7 @@ class Topic(StrEnum):
     GANGS = "gangs"
     SNAPSHOTS = "snapshots"
     SCHEMAS = "schemas"
+    REGISTRY = "registry"
     DEAD_LETTERS = "dead-letters"
     LOG_REQUESTS = "log-requests"
     # Faust derives this name from its application id and its table's name.
@@ -72,6 +73,7 @@ def shapes(layout: Layout) -> dict[Topic, Shape]:
         Topic.GANGS: Shape(pools, kept(90 * DAY) | large),
         Topic.SNAPSHOTS: Shape(pools, compacted | {"segment.bytes": str(64 * 1024 * 1024)}),
         Topic.SCHEMAS: Shape(1, compacted | inputs),
+        Topic.REGISTRY: Shape(1, compacted),
         Topic.DEAD_LETTERS: Shape(1, kept(30 * DAY)),
         Topic.LOG_REQUESTS: Shape(nodes, kept(5 * MINUTE) | unflushed),
         Topic.MONITOR_TABLE: Shape(nodes, compacted | large),

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import msgspec
 
-from gangline.client import Client
 from gangline.core.upkeep import Upkeep
 from gangline.local.parts import Part
 from gangline.local.roll.record import Out, Record, Stage, open_record
@@ -18,6 +17,7 @@ from gangline.model import limits
 from gangline.model.node_ranges import fold_nodes
 from gangline.model.requests import Service
 from gangline.model.units import format_span
+from gangline.wire.api_client import Client
 
 
 class Plan(NamedTuple):

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from gangline.client import Client
 from gangline.local.snapshots.checkout import checkout_of, ignored
 from gangline.local.snapshots.copies import Copy, remove_unused
 from gangline.model.base import Refused
 from gangline.model.jobs import JobSpec
 from gangline.model.programs import Container, Mount, Program
 from gangline.model.units import plural
+from gangline.wire.api_client import Client
 
 # What can be part of a path that stands within a longer text.
 _IN_PATH = r"""[^\s:;,='"`()|&<>]"""

@@ -1,4 +1,4 @@
-"""A client of the HTTP API."""
+"""The HTTP API as plain JSON. Quick to import, since every command uses it."""
 
 import http.client
 import json
@@ -32,16 +32,7 @@ class Client:
 
     def jobs(self, most: int | None = None, **filters: str | None) -> list[Json]:
         """Latest first. The filters are state, user, queue, project, name, search and array."""
-        rows: list[Json] = []
-        query: dict[str, Any] = dict(filters)
-        while most is None or len(rows) < most:
-            query["limit"] = PAGE if most is None else min(PAGE, most - len(rows))
-            data, headers = self._exchange("GET", ("jobs",), None, query)
-            rows += json.loads(data)
-            if not (following := re.match(r"<\?(.*)>", headers.get("Link", ""))):
-                break
-            query = dict(parse_qsl(following[1], keep_blank_values=True))
-        return rows
+        return list(self._pages(("jobs",), filters, most))
 
     def job(self, job: str) -> Json:
         return self.request("GET", "jobs", job)
@@ -96,10 +87,6 @@ class Client:
     def node(self, node: str) -> Json:
         return self.request("GET", "nodes", node)
 
-    def set_service(self, node: str, service: str, reason: str = "", deadline: str = "0") -> Json:
-        body = {"service": service, "reason": reason, "deadline": deadline}
-        return self.request("POST", "nodes", node, "service", body=body)
-
     def fault(
         self,
         node: str,
@@ -112,12 +99,6 @@ class Client:
         body = {"device": device, "code": code, "kind": kind, "message": message}
         return self.request("POST", "nodes", node, "faults", body=body | {"severity": severity})
 
-    def release(self, node: str, device: int | None = None) -> Json:
-        return self.request("POST", "nodes", node, "release", body={"device": device})
-
-    def reset(self, node: str, device: int) -> Json:
-        return self.request("POST", "nodes", node, "reset", body={"device": device})
-
     def confirm_outage(self) -> Json:
         return self.request("POST", "outage", "confirm")
 
@@ -128,7 +109,24 @@ class Client:
         return self.request("PUT", "policy", body=policy)
 
     def request(self, method: str, *path: str, body: Json = None, **query: object) -> Json:
+        """A list that comes in pages is returned whole, unless the query has a `limit`."""
+        if method == "GET" and query.get("limit") is None:
+            return self._pages(path, query)
         return json.loads(self.request_bytes(method, path, body, query))
+
+    def _pages(self, path: tuple[str, ...], query: dict[str, Any], most: int | None = None) -> Json:
+        rows: list[Json] = []
+        # Only the routes that have pages take a limit, and most of those show it by a link.
+        sized = path == ("jobs",)
+        while most is None or len(rows) < most:
+            if sized:
+                query = query | {"limit": PAGE if most is None else min(PAGE, most - len(rows))}
+            data, headers = self._exchange("GET", path, None, query)
+            if not (following := re.match(r"<\?(.*)>", headers.get("Link", ""))):
+                return rows + json.loads(data) if rows else json.loads(data)
+            rows += json.loads(data)
+            query, sized = dict(parse_qsl(following[1], keep_blank_values=True)), True
+        return rows
 
     def request_bytes(
         self, method: str, path: tuple[str, ...], body: Json, query: dict[str, Any]
