@@ -105,8 +105,7 @@ def _reserve(client: Client) -> None:
         },
         {"name": "rack-e-cabling", "maintenance": "sim-e[01-14]", "from": at(128), "for": "10h"},
     ):
-        with contextlib.suppress(Refused):
-            client.request("POST", "reservations", body=wanted)
+        client.request("POST", "reservations", body=wanted)
 
 
 async def _train(client: Client, folder: Path) -> None:

@@ -19,7 +19,7 @@ from aiokafka.errors import KafkaError
 from gangline.api.console import questions as q
 from gangline.api.console.chronicle import Chronicle
 from gangline.api.console.overview import overview
-from gangline.api.console.pages import job_page, node_page
+from gangline.api.console.pages import calendar, job_page, node_page
 from gangline.api.console.past import Past
 from gangline.api.console.series import series
 from gangline.api.http import Failure
@@ -48,18 +48,20 @@ async def answer(pasts: list[Past], question: q.Question) -> object:
     if isinstance(question, q.Series):
         end = min([at, *(past.chronicle.state.pool.time for past in behind)])
         return series(chronicles, question.span, end) | {"indexed": round(progress, 2)}
+    if behind:
+        raise Failure(503, f"the journal is still being indexed; {progress:.0%} is done")
     if isinstance(question, q.Interruptions):
         most = INTERRUPTIONS_LISTED
         found = [row for each in chronicles for row in each.interruptions(at, question.job, most)]
         return sorted(found, key=lambda row: -row["time"])[:most]
-    if behind:
-        raise Failure(503, f"the journal is still being indexed; {progress:.0%} is done")
     states = [await past.state_at(at) for past in pasts]
     match question:
         case q.Overview():
             return overview(states)
         case q.Queues():
             return [row for state in states for row in queue_rows(state)]
+        case q.Calendar():
+            return calendar(states, at, question.start, question.end)
         case q.NodePage():
             return node_page(states, question.node)
         case q.Jobs():

@@ -1,4 +1,4 @@
-"""One job or node in full. The same functions serve the present and the past."""
+"""One job, one node, or the calendar. The same functions serve the present and the past."""
 
 from msgspec.structs import asdict
 
@@ -8,6 +8,7 @@ from gangline.core.conditions import waits_for_a_person
 from gangline.core.job_conditions import first_failure
 from gangline.core.queue_rows import why
 from gangline.core.records import Fault, Job
+from gangline.core.reservations.rows import ReservationRow, reservation_row
 from gangline.core.rows import job_rows, node_row, replica_rows
 from gangline.core.state import State
 from gangline.formats.jobs import job_document
@@ -61,6 +62,17 @@ def node_page(states: list[State], name: str) -> Json:
             asdict(past) | {"time": past.time / 1000} for past in node.repairs[-MOST_REPAIRS:]
         ],
     }
+
+
+def calendar(states: list[State], now: int, start: int, end: int) -> list[ReservationRow]:
+    """The reservations that hold anything between those times."""
+    rows = [
+        reservation_row(state, each, now, (start, end))
+        for state in states
+        for each in state.reservations.values()
+        if any(each.bookings(start, end))
+    ]
+    return sorted(rows, key=lambda row: (row.start, row.name))
 
 
 def fault_entry(fault: Fault) -> Json:

@@ -57,11 +57,16 @@ class Past:
 
     async def catch_up(self, patience_s: float) -> None:
         """Indexing goes on after the patience has run out."""
-        if self._reading is None or self._reading.done():
-            self._reading = asyncio.create_task(self._index())
+        self._collect()
+        self._reading = self._reading or asyncio.create_task(self._index())
         await asyncio.wait([self._reading], timeout=patience_s)
-        if self._reading.done():
-            self._reading.result()
+        self._collect()
+
+    def _collect(self) -> None:
+        """Raises whatever ended the indexing, even if nobody was waiting for it then."""
+        if (reading := self._reading) and reading.done():
+            self._reading = None
+            reading.result()
 
     async def state_at(self, time: int) -> State:
         """It is good until the next `await`."""

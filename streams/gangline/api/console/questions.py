@@ -26,6 +26,11 @@ class Queues(Asked):
     pass
 
 
+class Calendar(Asked):
+    start: int
+    end: int
+
+
 class Jobs(Asked):
     wanted: JobFilter
     skip: int
@@ -41,4 +46,4 @@ class NodePage(Asked):
     node: str
 
 
-Question = Series | Interruptions | Overview | Queues | Jobs | JobPage | NodePage
+Question = Series | Interruptions | Overview | Queues | Calendar | Jobs | JobPage | NodePage

@@ -15,7 +15,7 @@ from gangline.api.caller import caller_of
 from gangline.api.console import questions as q
 from gangline.api.console.line import HistoryLine
 from gangline.api.console.overview import overview
-from gangline.api.console.pages import job_page, node_page
+from gangline.api.console.pages import calendar, job_page, node_page
 from gangline.api.http import count, fields_of, reply
 from gangline.api.routes.jobs import find_job, in_full, take_filter
 from gangline.api.routing import route
@@ -72,6 +72,18 @@ async def list_queues(backend: Backend, request: Request) -> Response:
         return await _recall(backend, request, q.Queues(at))
     await backend.catch_up()
     return reply([row for state in backend.views.states for row in queue_rows(state)])
+
+
+@route("GET", "/v1/console/reservations", Clearance.VIEWER)
+async def list_reservations(backend: Backend, request: Request) -> Response:
+    """The rows of /v1/reservations."""
+    with fields_of(dict(request.query_params)) as query:
+        at = query.take("at", _ms, None)
+        start, end = query.need("from", _ms, 0), query.need("until", _ms, 0)
+    if at is not None:
+        return await _recall(backend, request, q.Calendar(at, start, end))
+    await backend.catch_up()
+    return reply(calendar(backend.views.states, _now(), start, end))
 
 
 @route("GET", "/v1/console/jobs", Clearance.VIEWER)

@@ -26,16 +26,16 @@ export function withQuery(address, query) {
   return given.length ? `${address}?${new URLSearchParams(given)}` : address;
 }
 
-export async function call(method, address, { body, type = "application/json", signal } = {}) {
+export async function call(method, address, { body, type = "application/json", key } = {}) {
   const token = sessionStorage.getItem(KEY);
   const headers = token ? { Authorization: `Bearer ${token}` } : {};
   if (body !== undefined) headers["Content-Type"] = type;
+  if (key) headers["Idempotency-Key"] = key;
   let response;
   try {
     response = await fetch(`v1/${address}`, {
       method,
       headers,
-      signal,
       body: typeof body === "object" ? JSON.stringify(body) : body,
       credentials: "omit",
       cache: "no-store",
@@ -44,7 +44,7 @@ export async function call(method, address, { body, type = "application/json", s
     throw new Problem(0, ["the API cannot be reached"]);
   }
   if (response.ok) return response;
-  if (response.status === 401 && session.caller) forget("Your sign-in has ended. Sign in again.");
+  if (response.status === 401 && session.caller) expire();
   const refusal = await response.json().catch(() => ({}));
   throw new Problem(response.status, refusal.problems ?? [`the API answered ${response.status}`]);
 }
@@ -86,7 +86,13 @@ export async function signOut() {
   const own = sessionStorage.getItem(`${KEY}.own`);
   if (own) await call("DELETE", path`tokens/${own}`).catch(() => {});
   tabs.postMessage({ ended: sessionStorage.getItem(KEY) });
-  forget(null);
+  leave();
+}
+
+// Loading the page again leaves nothing of this user in its memory.
+function leave() {
+  sessionStorage.clear();
+  location.reload();
 }
 
 function keep({ token, own }) {
@@ -94,9 +100,9 @@ function keep({ token, own }) {
   sessionStorage.setItem(`${KEY}.own`, own ?? "");
 }
 
-function forget(problem) {
+function expire() {
   sessionStorage.clear();
-  Object.assign(session, { caller: null, problem });
+  Object.assign(session, { caller: null, problem: "Your sign-in has ended. Sign in again." });
   redraw();
 }
 
@@ -104,5 +110,5 @@ tabs.onmessage = ({ data }) => {
   const token = sessionStorage.getItem(KEY);
   if (data.wanted && session.caller) tabs.postMessage({ token, own: sessionStorage.getItem(`${KEY}.own`) });
   else if (data.token && !token && session.checking) keep(data);
-  else if (data.ended && data.ended === token) forget(null);
+  else if (data.ended && data.ended === token) leave();
 };

@@ -19,7 +19,7 @@ let track = { start: 0, end: 0 };
 /** The series that the slider and the charts share. It reaches back to whatever time is shown. */
 export function useSeries() {
   if (place.at !== null && span && place.at < Math.min(track.start || Infinity, present() - Number(span))) span = "";
-  const options = { name: "series", every: 5000, maxAge: 30000 };
+  const options = { name: "series", every: 5000, maxAge: track.indexed < 1 ? 0 : 30000 };
   return use("console/series", { at: null, span }, options);
 }
 
@@ -33,8 +33,8 @@ function moveTo(time) {
 
 export function slider() {
   const { data } = useSeries();
-  if (data && (place.at === null || data.span !== track.span || !track.end || place.at > track.end)) {
-    track = { ...data, end: present() };
+  if (data && (place.at === null || data.span !== track.span || !track.end || place.at > track.end || track.indexed < 1)) {
+    track = { ...data, end: data.indexed < 1 ? data.end : present() };
   }
   const { start, end, interruptions = [] } = track;
   const [past, length] = [place.at !== null, end - start];

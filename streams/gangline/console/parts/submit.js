@@ -15,22 +15,24 @@ command: [sh, -c, 'echo "rank $GANGLINE_RANK on $GANGLINE_NODE"; sleep 60']
 `;
 
 export function openSubmit() {
-  let trials = [];
+  let trials, notes, key;
   function edit(text) {
-    [draft, trials] = [text, []];
+    // One key for one text, so that trying again after a lost answer submits nothing twice.
+    [draft, trials, notes, key] = [text, [], [], crypto.getRandomValues(new Uint32Array(4)).join("-")];
     redraw();
   }
   async function act(_, button) {
     const file = { body: draft, type: "application/yaml" };
-    trials = [];
     if (button === "other") {
-      trials = await json("POST", "jobs?dry_run=true", file);
+      ({ jobs: trials, notes } = await json("POST", "jobs?notes=true&dry_run=true", file));
       return null;
     }
-    const jobs = await json("POST", "jobs", file);
+    const { jobs, notes: remarks } = await json("POST", "jobs?notes=true", { ...file, key });
     go(jobs.length === 1 ? link("jobs", jobs[0].id) : link("jobs"));
-    return `Submitted ${jobs.length === 1 ? jobs[0].name : plural(jobs.length, "job")}`;
+    const what = jobs.length === 1 ? jobs[0].name : plural(jobs.length, "job");
+    return `Submitted ${what}${remarks.length ? `, with ${plural(remarks.length, "note")} that a dry run shows` : ""}`;
   }
+  edit(draft);
   const body = () => [
     h(
       "label.field",
@@ -43,7 +45,7 @@ export function openSubmit() {
       "aria-label": "Open a job file",
       onchange: async ({ target }) => target.files.length && edit(await target.files[0].text()),
     }),
-    h("ul.trials", { "aria-live": "polite" }, trials.map(trial)),
+    h("ul.trials", { "aria-live": "polite" }, trials.map(trial), notes.map((note) => h("li.muted", note))),
   ];
   openForm({ title: "Submit a job", verb: "Submit", other: "Dry run", kind: "wide", body, act });
 }
