@@ -127,6 +127,31 @@ def test_a_job_from_submission_through_a_fault_to_its_past(cluster, visit):
     assert other.locator("main button").count() == 0
 
 
+def test_names_and_labels_stay_text_on_every_page(cluster, visit):
+    """The API refuses such names, so they are put into its answers on the way."""
+    job = cluster.start("innocent", "sleep 600", "--devices=1")["id"]
+    node = cluster.reach(job, "running")["placement"][0]["node"]
+    page = visit(cluster.json("console")["url"])
+
+    def tamper(route):
+        hostile = json.dumps(MARKUP + ESCAPES)
+        text = re.sub(r'"(innocent|default|pool 0|gangline.emulated)"', lambda _: hostile, route.fetch().text())
+        route.fulfill(body=text, content_type="application/json")
+
+    page.route(re.compile(r"/v1/(console/(overview|jobs|nodes|queues)|jobs\?)"), tamper)
+    for place, holder in [
+        ("/jobs", "tbody"),
+        (f"/jobs/{job}", "h1"),
+        (f"/nodes/{node}", ".facts"),
+        ("/nodes", "tbody"),
+        ("/queues", "tbody"),
+    ]:
+        go(page, place)
+        expect(page.locator(f"main {holder}").first).to_contain_text(MARKUP + SHOWN)
+        assert page.locator("main img, main b:text('bold')").count() == 0
+    page.unroute_all(behavior="ignoreErrors")
+
+
 def test_nodes_queues_and_keys(cluster, visit):
     link = cluster.json("console")["url"]
     page = visit(link)
@@ -155,6 +180,16 @@ def test_nodes_queues_and_keys(cluster, visit):
     expect(page.get_by_label("Needs a person")).to_contain_text("too-large")
     page.keyboard.type("gq")
     expect(page.locator("tr", has_text="default").locator("td").last).to_have_text("1")
+    window = ["--name=rewiring", "--maintenance=node-1", "--from=+2d", "--for=12h"]
+    page.keyboard.type("gr")
+    expect(page.locator("main")).to_contain_text("Nothing is reserved")
+    cluster.call("reservation", "add", *window)
+    expect(page.locator(".calendar .block")).to_have_attribute("title", re.compile("^1 node"))
+    booked = time.time()
+    cluster.call("reservation", "delete", "rewiring")
+    expect(page.locator("main")).not_to_contain_text("upcoming")
+    go(page, f"/reservations?at={booked}")
+    expect(page.locator("main")).to_contain_text("upcoming")
     page.keyboard.press("t")
     expect(page.locator("html")).to_have_attribute("data-theme", "dark")
 

@@ -60,7 +60,7 @@ function topBar() {
       : ["warn", `As it was on ${moment(place.at)}`];
   return h(
     "header.top",
-    h("button.find", { onclick: () => openFinder(PAGES), "aria-label": "Find" }, icon("search"), h("span", "Find a job or node"), h("kbd", "/")),
+    h("button.find", { onclick: () => openFinder(PAGES), title: "Find a job or node" }, icon("search"), h("span", "Find a job or node"), h("kbd", "/")),
     h("span.badge.pulse", { class: tone, role: "status", title: place.at && `${duration(present() - place.at)} ago` }, text),
     maySubmit() && action([icon("plus"), "Submit job"], openSubmit, "primary"),
   );

@@ -59,6 +59,7 @@ _KINDS = [
         18,
         -1,
     ),
+    _Kind("ablation", "research.llm", "grace alan", (12, 16), (8,), (2, 3), 600, 2, -2),
 ]
 _HEALING_CODES = ("xid-48", "xid-48", "xid-74", "xid-95", "xid-119", "xid-79")
 

@@ -6,6 +6,7 @@ input does, or after a long time with no question.
 
 import asyncio
 import contextlib
+import gc
 import heapq
 import logging
 import sys
@@ -114,6 +115,8 @@ async def serve(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    logging.getLogger("aiokafka.conn").setLevel(logging.ERROR)  # as in the API, whose log this is
+    # Both as in the API, whose log it shares.
+    logging.getLogger("aiokafka.conn").setLevel(logging.ERROR)
+    gc.set_threshold(50_000)
     with contextlib.suppress(TimeoutError, BrokenPipeError, KeyboardInterrupt):
         asyncio.run(serve(Path(sys.argv[1])))

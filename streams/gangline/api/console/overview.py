@@ -43,7 +43,7 @@ def overview(states: list[State]) -> Json:
         "racks": racks,
         "reasons": reasons,
         "names": {job: each.jobs[job].spec.name for each in states for job in each.usage.jobs},
-        "jobs": Counter(job_state(job) for state in states for job in state.jobs.values()),
+        "jobs": Counter(job_state(job) for each in states for job in each.jobs.values() if not job.tally),
         "concerns": concerns[:MOST_CONCERNS],
         "concern_count": len(concerns),
     }
@@ -121,8 +121,8 @@ def _pool_concerns(state: State) -> Iterator[Json]:
         silent = len(state.by_presence[Presence.SILENT])
         text = f"{silent} nodes of pool {state.pool.number} went silent together."
         yield {"kind": "outage", "text": f"{text} No job restarts until that is confirmed."}
-    state.capacity.refresh()
     for line in islice(state.waiting.lines.values(), MOST_CONCERNS if state.nodes else 0):
+        state.capacity.refresh()
         if never := why_never(state, line):
             job = state.jobs[line.first]
             yield {"kind": "stuck", "job": job.id, "name": job.spec.name, "text": never}

@@ -34,6 +34,7 @@ async def await_change(backend: Backend, request: Request) -> Response:
     """Answers once the cluster's version is not `after`, or after a quiet while."""
     with fields_of(dict(request.query_params)) as query:
         after = query.take("after", count, None)
+    await backend.catch_up()  # so that a cluster that is cut off from Kafka does not look quiet
     with contextlib.suppress(TimeoutError):
         await asyncio.wait_for(backend.views.until(lambda: _version(backend) != after), QUIET_S)
     cluster = backend.bus.settings.cluster

@@ -25,6 +25,7 @@ export function toneOf(state) {
   return Object.keys(TONES).find((tone) => TONES[tone].includes(state)) ?? "plain";
 }
 
+export const WAITING = "pending,restarting";
 export const ENDED = ["succeeded", "failed", "cancelled", "rejected"];
 
 /** The letter that stands for a whole node. */

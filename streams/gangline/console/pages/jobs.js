@@ -5,7 +5,7 @@ import { now, use } from "../lib/data.js";
 import { h } from "../lib/dom.js";
 import { duration, number, plural } from "../lib/format.js";
 import { link, place, refine } from "../lib/place.js";
-import { ENDED } from "../lib/states.js";
+import { ENDED, WAITING } from "../lib/states.js";
 import { ago, badge, choice, empty, heading, jobLink, loaded, pager, prose, searchBox, select, table } from "../parts/widgets.js";
 
 const PAGE = 50;
@@ -13,7 +13,7 @@ const STATES = [
   ["", "All"],
   ["active", "Active"],
   ["running", "Running"],
-  ["pending", "Waiting"],
+  [WAITING, "Waiting"],
   ["succeeded", "Succeeded"],
   ["failed,rejected", "Failed"],
   ["cancelled", "Cancelled"],

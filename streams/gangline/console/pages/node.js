@@ -98,14 +98,18 @@ function about(node) {
 }
 
 function history(node) {
-  const repairs = node.repairs.map(({ time, reboot, devices: which, error }) => ({
-    time,
-    mark: error ? badge("failed", "repair failed") : badge("ready", "repaired"),
-    text: `${reboot ? "a reboot" : `a reset of device ${which.join(", ")}`}${error ? `: ${error}` : ""}`,
-  }));
-  const entries = [...node.history, ...repairs].sort((a, b) => a.time - b.time).reverse();
-  if (!entries.length) return empty("Nothing has befallen it", null, "check");
-  const item = ({ time, mark, text }) =>
-    h("li", h("div.row", h("a", { href: link("nodes", node.name, { at: time }), title: "Show it as it was then" }, moment(time)), mark), h("p", text));
+  // The history has a line for each repair as it ends, but it does not reach back as far.
+  const noted = new Set(node.history.map(({ time }) => time));
+  const older = node.repairs
+    .filter(({ time }) => !noted.has(time))
+    .map(({ time, reboot, devices: which, error }) => ({
+      time,
+      text: `${reboot ? "a reboot" : `a reset of device ${which.join(", ")}`}${error ? ` failed: ${error}` : ""}`,
+    }));
+  const marks = new Map(node.repairs.map(({ time, error }) => [time, error ? badge("failed", "repair failed") : badge("ready", "repaired")]));
+  const entries = [...older, ...node.history].sort((a, b) => a.time - b.time).reverse();
+  if (!entries.length) return empty("No repair or incident so far", null, "check");
+  const item = ({ time, text }) =>
+    h("li", h("div.row", h("a", { href: link("nodes", node.name, { at: time }), title: "Show it as it was then" }, moment(time)), marks.get(time)), h("p", text));
   return h("ul.feed", { tabindex: 0, "aria-label": "History" }, entries.map(item));
 }

@@ -5,7 +5,7 @@ import { use } from "../lib/data.js";
 import { h } from "../lib/dom.js";
 import { duration, number, percent, plural } from "../lib/format.js";
 import { link, place, refine } from "../lib/place.js";
-import { DEVICE_STATES } from "../lib/states.js";
+import { DEVICE_STATES, WAITING } from "../lib/states.js";
 import { theme } from "../lib/theme.js";
 import { confirmOutageButton, releaseButton } from "../parts/actions.js";
 import { chart, chartLegend } from "../parts/chart.js";
@@ -23,10 +23,10 @@ export function overviewPage() {
     loaded(useCluster(), (cluster) => [
       stats(cluster, series.data),
       h(
-        "div.columns",
-        h("div.stack", map(cluster), card("Allocation and goodput", { tools: chartLegend() }, loaded(series, chart))),
+        "div.columns.tall",
+        h("div.stack", map(cluster), card("Allocation and goodput", { tools: chartLegend(), class: "growing" }, loaded(series, chart))),
         h(
-          "div.stack.feeds",
+          "div.stack",
           card("Needs a person", { flush: true, tools: cluster.concern_count > 0 && badge("fault", number(cluster.concern_count)) }, concerns(cluster)),
           card("Latest interruptions", { flush: true, class: "filler" }, loaded(interruptions, feed)),
         ),
@@ -39,14 +39,15 @@ function stats({ devices, nodes, states, jobs }, series) {
   const sum = (letters) => [...letters].reduce((total, letter) => total + devices[letter], 0);
   const total = sum(Object.keys(DEVICE_STATES));
   const ready = states.get("ready") ?? 0;
+  const restarting = jobs.restarting ?? 0;
   const over = series ? `over the last ${duration(series.end - series.start)}` : "";
   const goodput = place.at === null ? [series?.mean_goodput, over] : [goodputThen(series), "around that time"];
   return h(
     "div.stats",
     stat("Devices in use", percent(sum("bsh") / total), `${number(sum("bsh"))} of ${number(total)}`),
     stat("Goodput", percent(goodput[0] ?? null), goodput[1]),
-    stat("Jobs running", number(jobs.running ?? 0), `${number(jobs.restarting ?? 0)} restarting`, link("jobs", null, { state: "running" })),
-    stat("Jobs waiting", number(jobs.pending ?? 0), `${plural(devices.f, "device")} free`, link("jobs", null, { state: "pending" })),
+    stat("Jobs running", number(jobs.running ?? 0), `${number(jobs.starting ?? 0)} starting`, link("jobs", null, { state: "running" })),
+    stat("Jobs waiting", number((jobs.pending ?? 0) + restarting), `${number(restarting)} of them to restart`, link("jobs", null, { state: WAITING })),
     stat("Nodes ready", [number(ready), h("small", ` / ${number(nodes.length)}`)], `${plural(sum("xroc"), "device")} out of service`, link("nodes")),
   );
 }
@@ -78,7 +79,7 @@ function map(cluster) {
 }
 
 function concerns({ concerns: all, concern_count: count }) {
-  if (!count) return empty("Nothing needs you", "Any fault there is, is being seen to.", "check");
+  if (!count) return empty("Nothing needs you", "Faults that can be repaired are seen to unasked.", "check");
   const item = ({ kind, node, job, name, text }) =>
     h(
       "li",

@@ -4,6 +4,7 @@ import { use } from "../lib/data.js";
 import { h } from "../lib/dom.js";
 import { memory, number, share } from "../lib/format.js";
 import { link, place, refine } from "../lib/place.js";
+import { WAITING } from "../lib/states.js";
 import { badge, card, choice, heading, loaded, table } from "../parts/widgets.js";
 
 const RESOURCES = [["devices", "Devices"], ["cpu", "CPU"], ["memory", "Memory"]];
@@ -41,7 +42,7 @@ function list(queues, resource) {
     ["Limit", (queue) => amount(queue.limit[resource]), "number optional"],
     ["Weight", (queue) => number(queue.weight), "number optional"],
     ["Running", (queue) => count(queue, "running", "running"), "number"],
-    ["Waiting", (queue) => count(queue, "waiting", "pending"), "number"],
+    ["Waiting", (queue) => count(queue, "waiting", WAITING), "number"],
   ];
   return table(columns, queues, (queue) => `${queue.pool} ${queue.name}`);
 }

@@ -1,6 +1,6 @@
 // Go to any page, job or node by typing.
 
-import { matcher, useCluster } from "../lib/cluster.js";
+import { useCluster } from "../lib/cluster.js";
 import { h, redraw } from "../lib/dom.js";
 import { go, link } from "../lib/place.js";
 import { useJobs } from "../pages/jobs.js";
@@ -51,7 +51,7 @@ function find(pages, search) {
   if (!search) return found;
   const cluster = useCluster().data;
   const jobs = (useJobs({ search, limit: EACH }, "found jobs").data ?? []).filter((job) => has(job.name));
-  const nodes = cluster?.nodes.filter(matcher(cluster, search)).slice(0, EACH) ?? [];
+  const nodes = cluster?.nodes.filter((node) => has(node.name)).slice(0, EACH) ?? [];
   return [
     ...found,
     ...(/^\d+(p\d+)?$/.test(search) ? [{ symbol: "jobs", text: `Job ${search}`, href: link("jobs", search) }] : []),

@@ -46,7 +46,7 @@ function flow(racks, scale, width) {
     const w = columns * stepX - scale.gapX;
     if (x > 0 && x + w > width) [x, y] = [0, bottom + margin];
     const block = { rack, x, y, w, columns };
-    x += w + margin;
+    x += w + margin + (columns > 1 ? 2 * scale.gapX : 0);
     bottom = Math.max(bottom, y + labelHeight(scale) + Math.ceil(count / columns) * stepY);
     return block;
   });

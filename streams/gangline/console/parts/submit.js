@@ -53,7 +53,7 @@ export function openSubmit() {
 function trial({ name, state, reason, nodes, preempts }) {
   return h(
     "li",
-    badge(state),
+    nodes.length ? badge("ready", "fits") : badge(state),
     h(
       "span",
       h("strong", name),
