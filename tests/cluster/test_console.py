@@ -135,7 +135,11 @@ def test_names_and_labels_stay_text_on_every_page(cluster, visit):
 
     def tamper(route):
         hostile = json.dumps(MARKUP + ESCAPES)
-        text = re.sub(r'"(innocent|default|pool 0|gangline.emulated)"', lambda _: hostile, route.fetch().text())
+        text = re.sub(
+            r'"(innocent|default|pool 0|gangline.emulated)"',
+            lambda _: hostile,
+            route.fetch().text(),
+        )
         route.fulfill(body=text, content_type="application/json")
 
     page.route(re.compile(r"/v1/(console/(overview|jobs|nodes|queues)|jobs\?)"), tamper)
@@ -180,7 +184,7 @@ def test_nodes_queues_and_keys(cluster, visit):
     expect(page.get_by_label("Needs a person")).to_contain_text("too-large")
     page.keyboard.type("gq")
     expect(page.locator("tr", has_text="default").locator("td").last).to_have_text("1")
-    window = ["--name=rewiring", "--maintenance=node-1", "--from=+2d", "--for=12h"]
+    window = ["rewiring", "--maintenance=node-1", "--from=in 2d", "--for=12h"]
     page.keyboard.type("gr")
     expect(page.locator("main")).to_contain_text("Nothing is reserved")
     cluster.call("reservation", "add", *window)

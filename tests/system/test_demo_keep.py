@@ -19,8 +19,8 @@ def test_it_stays_up_remembers_its_past_and_leaves_nothing(tmp_path):
     with Cluster(tmp_path).background("demo", "--keep", "--json", stdout=subprocess.PIPE) as demo:
         text = b""
         while not text.rstrip().endswith(b"}"):
-            assert (line := demo.stdout.readline()), "the demo ended"
-            text += line
+            assert demo.poll() is None
+            text += demo.stdout.readline()
         told, began = json.loads(text), time.time()
         cluster, (url, _, code) = Cluster(told["home"]), told["console"].partition("#code=")
         with httpx.Client(base_url=f"{url}v1/", trust_env=False, timeout=60) as api:

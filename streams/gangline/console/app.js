@@ -36,13 +36,27 @@ let painted = null;
 
 function navigation() {
   const entry = ({ name, title, icon: symbol }) =>
-    h("a", { href: link(name), title, "aria-current": name === place.page ? "page" : null }, icon(symbol), h("span", title));
-  const tool = (symbol, label, onclick) => h("button.quiet", { onclick, title: label, "aria-label": label }, icon(symbol));
+    h(
+      "a",
+      { href: link(name), title, "aria-current": name === place.page ? "page" : null },
+      icon(symbol),
+      h("span", title),
+    );
+  const tool = (symbol, label, onclick) =>
+    h("button.quiet", { onclick, title: label, "aria-label": label }, icon(symbol));
   return h(
     "aside.side",
-    h("div.brand", h("img", { src: "console/icon.svg", alt: "", width: 26, height: 26 }), h("strong", "Gangline")),
+    h(
+      "div.brand",
+      h("img", { src: "console/icon.svg", alt: "", width: 26, height: 26 }),
+      h("strong", "Gangline"),
+    ),
     h("nav", { "aria-label": "Pages" }, PAGES.map(entry)),
-    h("div.who", h("strong.name", session.caller.user), h("span.muted.name", `${session.caller.role} · ${live.cluster}`)),
+    h(
+      "div.who",
+      h("strong.name", session.caller.user),
+      h("span.muted.name", `${session.caller.role} · ${live.cluster}`),
+    ),
     h(
       "div.tools",
       tool("theme", theme() === "dark" ? "Light theme" : "Dark theme", switchTheme),
@@ -60,8 +74,18 @@ function topBar() {
       : ["warn", `As it was on ${moment(place.at)}`];
   return h(
     "header.top",
-    h("button.find", { onclick: () => openFinder(PAGES), title: "Find a job or node" }, icon("search"), h("span", "Find a job or node"), h("kbd", "/")),
-    h("span.badge.pulse", { class: tone, role: "status", title: place.at && `${duration(present() - place.at)} ago` }, text),
+    h(
+      "button.find",
+      { onclick: () => openFinder(PAGES), title: "Find a job or node" },
+      icon("search"),
+      h("span", "Find a job or node"),
+      h("kbd", "/"),
+    ),
+    h(
+      "span.badge.pulse",
+      { class: tone, role: "status", title: place.at && `${duration(present() - place.at)} ago` },
+      text,
+    ),
     maySubmit() && action([icon("plus"), "Submit job"], openSubmit, "primary"),
   );
 }
@@ -69,7 +93,10 @@ function topBar() {
 function shell() {
   const page = PAGES.find(({ name }) => name === place.page);
   const show = place.item === null ? page?.list : page?.item;
-  const content = show?.(place.item) ?? [heading("Not found"), empty("The console has no such page")];
+  const content = show?.(place.item) ?? [
+    heading("Not found"),
+    empty("The console has no such page"),
+  ];
   const [top, bottom] = [topBar(), slider()];
   return h(
     "div.shell",

@@ -9,12 +9,14 @@ from msgspec.structs import replace
 from gangline.model import workload as w
 from gangline.model.requests import Service
 from gangline.model.shapes import Rules
-from gangline.model.units import DAY, MINUTE
+from gangline.model.units import DAY, MINUTE, SECOND
 from gangline.sim.machine import SIMULATED_LABEL
 
 GPU_RACKS, NPU_RACKS, NODES_IN_A_RACK = "abcde", "f", 14
 GPU, NPU = "h100", "ascend910"
-SECOND = 1000
+LLM, VISION, PRODUCT, BATCH = "research.llm", "research.vision", "product", "batch"
+# After this its user cancels a job, so that no backlog builds up whatever a visitor does.
+PATIENCE_MS = 40 * MINUTE
 
 # The simulated nodes serve only these, so a visitor's job in `default` runs on a real agent.
 QUEUES: dict[str, Any] = {
@@ -41,25 +43,13 @@ class _Kind(NamedTuple):
 
 
 _KINDS = [
-    _Kind(
-        "llama-70b moe-8x22b", "research.llm", "ada grace", (8, 12, 16), (8,), (8, 16), 330, 2, 5
-    ),
-    _Kind("sft-chat rlhf-ppo", "research.llm", "ada alan", (2, 4), (8,), (2, 6), 80, 3),
-    _Kind("vit-huge diffusion-xl", "research.vision", "fei yann", (1, 2, 4), (8,), (2, 7), 55, 5),
-    _Kind("ranker speech-asr", "product", "lin omar", (1, 2, 3), (8,), (2, 6), 50, 5, 3, NPU),
-    _Kind("embeddings search-rerank", "product", "lin maya", (1, 2), (4, 8), (2, 5), 30, 6, 3),
-    _Kind(
-        "eval-suite lr-sweep tokenize",
-        "batch",
-        "alan fei maya",
-        (1,),
-        (1, 2, 4),
-        (0.5, 3),
-        6,
-        18,
-        -1,
-    ),
-    _Kind("ablation", "research.llm", "grace alan", (12, 16), (8,), (2, 3), 600, 2, -2),
+    _Kind("llama-70b moe-8x22b", LLM, "ada grace", (8, 12, 16), (8,), (8, 16), 440, 2, 5),
+    _Kind("sft-chat rlhf-ppo", LLM, "ada alan", (2, 4), (8,), (2, 6), 90, 3),
+    _Kind("ablation", LLM, "grace alan", (12, 16), (8,), (2, 3), 900, 2, -2),
+    _Kind("vit-huge diffusion-xl", VISION, "fei yann", (1, 2, 4), (8,), (2, 7), 65, 5),
+    _Kind("ranker speech-asr", PRODUCT, "lin omar", (1, 2, 3), (8,), (2, 6), 50, 5, 3, NPU),
+    _Kind("embeddings search-rerank", PRODUCT, "lin maya", (1, 2), (4, 8), (2, 5), 30, 6, 3),
+    _Kind("eval lr-sweep tokenize", BATCH, "alan fei maya", (1,), (1, 2, 4), (0.5, 3), 6, 18, -1),
 ]
 _HEALING_CODES = ("xid-48", "xid-48", "xid-74", "xid-95", "xid-119", "xid-79")
 
@@ -106,7 +96,15 @@ def _jobs(kind: _Kind, chance: random.Random) -> Iterator[w.SimJob]:
         spec = replace(spec, roles=[role], checkpoint_ms=20 * SECOND, retries=chance.randrange(3))
         bugs = (w.Bug(length // 3),) * (chance.random() < 0.08)
         user = chance.choice(kind.users.split())
-        yield w.SimJob(spec, at, length, chance.randrange(3 * SECOND), user=user, bugs=bugs)
+        yield w.SimJob(
+            spec,
+            at,
+            length,
+            chance.randrange(3 * SECOND),
+            user=user,
+            bugs=bugs,
+            cancelled_at_ms=at + PATIENCE_MS,
+        )
 
 
 def _opening() -> list[w.Happening]:

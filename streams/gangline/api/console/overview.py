@@ -43,7 +43,9 @@ def overview(states: list[State]) -> Json:
         "racks": racks,
         "reasons": reasons,
         "names": {job: each.jobs[job].spec.name for each in states for job in each.usage.jobs},
-        "jobs": Counter(job_state(job) for each in states for job in each.jobs.values() if not job.tally),
+        "jobs": Counter(
+            job_state(job) for each in states for job in each.jobs.values() if not job.tally
+        ),
         "concerns": concerns[:MOST_CONCERNS],
         "concern_count": len(concerns),
     }

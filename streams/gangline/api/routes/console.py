@@ -22,9 +22,11 @@ from gangline.api.routing import route
 from gangline.core.queue_rows import queue_rows
 from gangline.formats import fields as f
 from gangline.model.access import Clearance
+from gangline.model.units import DAY
 
 QUIET_S = 25
 MOST_JOBS, MOST_SKIPPED = 1000, 100_000
+MOST_DAYS = 366
 LATEST_S = 2**40
 COMPRESS_FROM_BYTES = 4096
 
@@ -81,6 +83,8 @@ async def list_reservations(backend: Backend, request: Request) -> Response:
     with fields_of(dict(request.query_params)) as query:
         at = query.take("at", _ms, None)
         start, end = query.need("from", _ms, 0), query.need("until", _ms, 0)
+        if not 0 <= end - start <= MOST_DAYS * DAY:
+            query.complain("until", f"must be 0 to {MOST_DAYS} days after `from`")
     if at is not None:
         return await _recall(backend, request, q.Calendar(at, start, end))
     await backend.catch_up()

@@ -38,6 +38,7 @@ HEADERS = {
 @route("GET", "/", None)
 @route("GET", "/console/{file:path}", None)
 async def console_file(backend: Backend, request: Request) -> Response:
+    """The console's page, or one of its scripts or styles."""
     name = request.path_params.get("file", "index.html")
     if (content := _files().get(name)) is None:
         raise Failure(404, "the console has no such file")

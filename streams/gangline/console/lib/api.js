@@ -108,7 +108,8 @@ function expire() {
 
 tabs.onmessage = ({ data }) => {
   const token = sessionStorage.getItem(KEY);
-  if (data.wanted && session.caller) tabs.postMessage({ token, own: sessionStorage.getItem(`${KEY}.own`) });
+  if (data.wanted && session.caller)
+    tabs.postMessage({ token, own: sessionStorage.getItem(`${KEY}.own`) });
   else if (data.token && !token && session.checking) keep(data);
   else if (data.ended && data.ended === token) leave();
 };

@@ -9,7 +9,9 @@ const described = new WeakMap();
 export function visible(text) {
   return String(text).replace(UNSEEN, (character) => {
     const code = character.charCodeAt(0);
-    return code < 32 ? String.fromCharCode(0x2400 + code) : `\\u${code.toString(16).padStart(4, "0")}`;
+    return code < 32
+      ? String.fromCharCode(0x2400 + code)
+      : `\\u${code.toString(16).padStart(4, "0")}`;
   });
 }
 
@@ -64,7 +66,11 @@ function patchElement(parent, old, element) {
   const { tag, props, children } = element;
   const before = described.get(old)?.tag === tag ? described.get(old).props : null;
   const isSvg = tag === "svg" || parent.namespaceURI === SVG;
-  const node = before ? old : isSvg ? document.createElementNS(SVG, tag) : document.createElement(tag);
+  const node = before
+    ? old
+    : isSvg
+      ? document.createElementNS(SVG, tag)
+      : document.createElement(tag);
   described.set(node, element);
   // A custom element looks after its own children.
   if (!tag.includes("-")) render(node, children);
@@ -83,7 +89,11 @@ function setProp(node, name, value) {
     if (node.value !== String(value ?? "")) node.value = value ?? "";
   } else if (name.startsWith("on") || name === "model") {
     node[name] = value ?? null;
-  } else if (value === null || value === undefined || (value === false && !name.startsWith("aria-"))) {
+  } else if (
+    value === null ||
+    value === undefined ||
+    (value === false && !name.startsWith("aria-"))
+  ) {
     node.removeAttribute(name);
   } else {
     node.setAttribute(name, value === true && !name.startsWith("aria-") ? "" : visible(value));

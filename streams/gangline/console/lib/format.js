@@ -9,7 +9,8 @@ const formatter = (options) => {
 };
 
 export const number = (value) => NUMBER.format(value);
-export const percent = (part) => (part === null || Number.isNaN(part) ? "–" : `${(100 * part).toFixed(1)}%`);
+export const percent = (part) =>
+  part === null || Number.isNaN(part) ? "–" : `${(100 * part).toFixed(1)}%`;
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const clock = formatter({ ...TIME, second: "2-digit" });
 export const minute = formatter(TIME);
@@ -26,7 +27,12 @@ export function tick(time, span) {
 
 export function duration(seconds) {
   const whole = Math.max(0, Math.round(seconds));
-  const units = [[86400, "d"], [3600, "h"], [60, "m"], [1, "s"]];
+  const units = [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "m"],
+    [1, "s"],
+  ];
   const first = units.findIndex(([size]) => whole >= size);
   if (first < 0 || first === 3) return `${whole}s`;
   const [[large, largeName], [small, smallName]] = units.slice(first);
@@ -42,4 +48,5 @@ export function memory(mib) {
   return mib >= 1024 ? `${number(mib / 1024)} GiB` : `${number(mib)} MiB`;
 }
 
-export const share = (part, whole) => `${whole > 0 ? Math.max(0, Math.min(100, (100 * part) / whole)) : 0}%`;
+export const share = (part, whole) =>
+  `${whole > 0 ? Math.max(0, Math.min(100, (100 * part) / whole)) : 0}%`;

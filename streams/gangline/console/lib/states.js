@@ -16,8 +16,30 @@ export const DEVICE_STATES = {
 const TONES = {
   good: ["ready", "succeeded", "finished", "open", "accepted"],
   busy: ["running", "active"],
-  warn: ["starting", "restarting", "stopping", "degraded", "silent", "draining", "preempted", "held-back", "stuck"],
-  bad: ["failed", "rejected", "isolated", "unhealthy", "lost", "refused", "fault", "node-lost", "error", "outage", "time-limit"],
+  warn: [
+    "starting",
+    "restarting",
+    "stopping",
+    "degraded",
+    "silent",
+    "draining",
+    "preempted",
+    "held-back",
+    "stuck",
+  ],
+  bad: [
+    "failed",
+    "rejected",
+    "isolated",
+    "unhealthy",
+    "lost",
+    "refused",
+    "fault",
+    "node-lost",
+    "error",
+    "outage",
+    "time-limit",
+  ],
   mend: ["repairing"],
 };
 

@@ -6,7 +6,20 @@ import { h } from "../lib/dom.js";
 import { duration, number, plural } from "../lib/format.js";
 import { link, place, refine } from "../lib/place.js";
 import { ENDED, WAITING } from "../lib/states.js";
-import { ago, badge, choice, empty, heading, jobLink, loaded, pager, prose, searchBox, select, table } from "../parts/widgets.js";
+import {
+  ago,
+  badge,
+  choice,
+  empty,
+  heading,
+  jobLink,
+  loaded,
+  pager,
+  prose,
+  searchBox,
+  select,
+  table,
+} from "../parts/widgets.js";
 
 const PAGE = 50;
 const STATES = [
@@ -43,18 +56,35 @@ export function jobsPage() {
         "div.filters",
         searchBox("Search by name", search, (value) => refine({ search: value })),
         choice("State", STATES, state, (value) => refine({ state: value })),
-        select("Queue", [["", "Any queue"], ...queueOptions], queue, (value) => refine({ queue: value })),
-        h("span.short", searchBox("User", user, (value) => refine({ user: value }))),
-        h("button", { "aria-pressed": user === me, onclick: () => refine({ user: user === me ? "" : me }) }, "Mine"),
+        select("Queue", [["", "Any queue"], ...queueOptions], queue, (value) =>
+          refine({ queue: value }),
+        ),
+        h(
+          "span.short",
+          searchBox("User", user, (value) => refine({ user: value })),
+        ),
+        h(
+          "button",
+          { "aria-pressed": user === me, onclick: () => refine({ user: user === me ? "" : me }) },
+          "Mine",
+        ),
       ),
-      loaded(slot, (jobs) => (jobs.length || turned.length || slot.next ? list(jobs, slot) : nothing(Object.values(filters).some(Boolean)))),
+      loaded(slot, (jobs) =>
+        jobs.length || turned.length || slot.next
+          ? list(jobs, slot)
+          : nothing(Object.values(filters).some(Boolean)),
+      ),
     ),
   ];
 }
 
 function nothing(filtered) {
   if (filtered) return empty("No job matches", h("a", { href: link("jobs") }, "Clear the filters"));
-  return empty("No jobs yet", maySubmit() && prose("Use Submit job above, or `gangline submit FILE`."), "jobs");
+  return empty(
+    "No jobs yet",
+    maySubmit() && prose("Use Submit job above, or `gangline submit FILE`."),
+    "jobs",
+  );
 }
 
 function list(jobs, slot) {
@@ -64,10 +94,23 @@ function list(jobs, slot) {
     ["User", (job) => job.user, "optional tight"],
     ["Queue", (job) => job.queue, "optional tight"],
     ["Devices", (job) => number(job.total_devices), "number"],
-    ["Restarts", (job) => (job.attempts.length > 1 ? job.attempts.length - 1 : h("span.muted", "–")), "number optional"],
-    ["Ran for", (job) => (job.attempts.length ? duration(runTime(job)) : h("span.muted", "–")), "number optional"],
+    [
+      "Restarts",
+      (job) => (job.attempts.length > 1 ? job.attempts.length - 1 : h("span.muted", "–")),
+      "number optional",
+    ],
+    [
+      "Ran for",
+      (job) => (job.attempts.length ? duration(runTime(job)) : h("span.muted", "–")),
+      "number optional",
+    ],
     ["Submitted", (job) => ago(job.submitted), "number"],
-    ["Note", (job) => h("span", { title: job.reason }, job.array ? arrayText(job.array) : prose(job.reason)), "reason optional"],
+    [
+      "Note",
+      (job) =>
+        h("span", { title: job.reason }, job.array ? arrayText(job.array) : prose(job.reason)),
+      "reason optional",
+    ],
   ];
   const turn = (change) => () => {
     change();
@@ -82,7 +125,11 @@ function list(jobs, slot) {
   const next = following ? turn(() => settled && turned.push(following)) : null;
   return [
     table(columns, jobs, (job) => job.id),
-    pager(`${plural(jobs.length, "job")} on page ${turned.length + 1}`, turned.length ? turn(() => turned.pop()) : null, next),
+    pager(
+      `${plural(jobs.length, "job")} on page ${turned.length + 1}`,
+      turned.length ? turn(() => turned.pop()) : null,
+      next,
+    ),
   ];
 }
 

@@ -16,7 +16,12 @@ export function signInPage() {
       { onsubmit },
       h("img", { src: "console/icon.svg", alt: "", width: 40, height: 40 }),
       h("h1", "Sign in to Gangline"),
-      h("p.muted", "Run ", h("code", "gangline console"), " and open the link that it prints, or paste a token here."),
+      h(
+        "p.muted",
+        "Run ",
+        h("code", "gangline console"),
+        " and open the link that it prints, or paste a token here.",
+      ),
       field("Token", { name: "token", type: "password", required: true, autofocus: true }),
       session.problem && h("p.problems", { role: "alert" }, session.problem),
       h("button.primary", "Sign in"),

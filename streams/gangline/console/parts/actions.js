@@ -19,17 +19,30 @@ function confirmed(label, { address, done, send = () => undefined, text, fields,
     await call("POST", address, { body: send(given) });
     return done;
   }
-  return action(label, () => openForm({ verb: label, body: () => [h("p", text), fields], act, ...form }), kind);
+  return action(
+    label,
+    () => openForm({ verb: label, body: () => [h("p", text), fields], act, ...form }),
+    kind,
+  );
 }
 
 export function jobButtons(job) {
   if (!job.owned || ENDED.includes(job.state)) return null;
   const order = (label, verb, text, done) =>
-    confirmed(label, { title: `${label} ${job.name}?`, text, address: path`jobs/${job.id}/${verb}`, done: `${done} ${job.name}` });
+    confirmed(label, {
+      title: `${label} ${job.name}?`,
+      text,
+      address: path`jobs/${job.id}/${verb}`,
+      done: `${done} ${job.name}`,
+    });
   return [
     job.held && order("Unhold", "unhold", "It may start again.", "Let go of"),
-    !job.held && job.state === "pending" && order("Hold", "hold", "It does not start until it is let go.", "Held"),
-    !job.array && job.state === "running" && order("Requeue", "requeue", "It is stopped, and waits for a new attempt.", "Requeued"),
+    !job.held &&
+      job.state === "pending" &&
+      order("Hold", "hold", "It does not start until it is let go.", "Held"),
+    !job.array &&
+      job.state === "running" &&
+      order("Requeue", "requeue", "It is stopped, and waits for a new attempt.", "Requeued"),
     cancelButton(job),
   ];
 }
@@ -47,7 +60,11 @@ function cancelButton(job) {
 export function serviceButtons({ name, service, jobs }) {
   if (!isAdmin()) return null;
   const address = path`nodes/${name}/service`;
-  const reason = field("Reason", { name: "reason", maxlength: 200 }, "Shown to everyone who looks at the node.");
+  const reason = field(
+    "Reason",
+    { name: "reason", maxlength: 200 },
+    "Shown to everyone who looks at the node.",
+  );
   return [
     service !== "open" &&
       confirmed("Uncordon", {
@@ -72,11 +89,19 @@ export function serviceButtons({ name, service, jobs }) {
         text: `It takes no new jobs, and has ${plural(jobs.length, "job")} to move, at no cost in retries.`,
         fields: [
           reason,
-          field("Deadline", { name: "deadline", placeholder: "now" }, "How long its jobs may run on first, such as 30m."),
+          field(
+            "Deadline",
+            { name: "deadline", placeholder: "now" },
+            "How long its jobs may run on first, such as 30m.",
+          ),
         ],
         danger: true,
         address,
-        send: (given) => ({ service: "draining", reason: given.reason, deadline: given.deadline.trim() || "0" }),
+        send: (given) => ({
+          service: "draining",
+          reason: given.reason,
+          deadline: given.deadline.trim() || "0",
+        }),
         done: `Draining ${name}`,
       }),
   ];

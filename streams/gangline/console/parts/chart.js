@@ -4,10 +4,17 @@ import { h, redraw } from "../lib/dom.js";
 import { percent, plural, share, tick } from "../lib/format.js";
 import { place, travel } from "../lib/place.js";
 
-const LINES = [["allocation", "Allocation"], ["goodput", "Goodput"]];
+const LINES = [
+  ["allocation", "Allocation"],
+  ["goodput", "Goodput"],
+];
 let pointed = null;
 
-export const chartLegend = () => h("div.legend", LINES.map(([name, label]) => h("span", h("i.stroke", { class: name }), label)));
+export const chartLegend = () =>
+  h(
+    "div.legend",
+    LINES.map(([name, label]) => h("span", h("i.stroke", { class: name }), label)),
+  );
 
 export function chart(series) {
   const { start, end, allocation, interruptions } = series;
@@ -25,7 +32,10 @@ export function chart(series) {
   return h(
     "figure.chart",
     { role: "img", "aria-label": summary },
-    h("div.scale", ["100%", "50%", "0%"].map((text) => h("span", text))),
+    h(
+      "div.scale",
+      ["100%", "50%", "0%"].map((text) => h("span", text)),
+    ),
     h(
       "div.plot",
       {
@@ -37,15 +47,23 @@ export function chart(series) {
         "svg",
         { viewBox: `0 0 ${count - 1} 100`, preserveAspectRatio: "none" },
         h("path.grid", { d: [0, 25, 50, 75, 100].map((y) => `M0 ${y}H${count - 1}`).join("") }),
-        h("path.area", { d: `M0 100${allocation.map((value, x) => `L${x} ${100 - 100 * value}`).join("")}V100z` }),
+        h("path.area", {
+          d: `M0 100${allocation.map((value, x) => `L${x} ${100 - 100 * value}`).join("")}V100z`,
+        }),
         LINES.map(([name]) => h("path.line", { class: name, d: line(series[name]) })),
       ),
-      place.at !== null && h("i.cursor.shown", { style: { left: share(place.at - start, length) } }),
+      place.at !== null &&
+        h("i.cursor.shown", { style: { left: share(place.at - start, length) } }),
       pointed !== null && [
         h("i.cursor", { style: { left: share(pointed, count - 1) } }),
         h(
           "div.tip",
-          { style: pointed < count / 2 ? { left: share(pointed + 2, count) } : { right: share(count - pointed + 2, count) } },
+          {
+            style:
+              pointed < count / 2
+                ? { left: share(pointed + 2, count) }
+                : { right: share(count - pointed + 2, count) },
+          },
           h("strong", tick(timeOf(pointed), length)),
           LINES.map(([name, label]) => h("div", `${label} ${percent(series[name][pointed])}`)),
           interruptions[pointed] > 0 && h("div", plural(interruptions[pointed], "interruption")),
@@ -57,11 +75,15 @@ export function chart(series) {
 }
 
 export function axis(start, end) {
-  return h("div.axis", [0, 1, 2, 3, 4].map((n) => h("span", tick(start + ((end - start) * n) / 4, end - start))));
+  return h(
+    "div.axis",
+    [0, 1, 2, 3, 4].map((n) => h("span", tick(start + ((end - start) * n) / 4, end - start))),
+  );
 }
 
 // Where nothing was held there is no goodput, and the line has a gap.
 function line(values) {
-  const step = (value, x) => `${(values[x - 1] ?? null) === null ? "M" : "L"}${x} ${100 - 100 * value}`;
+  const step = (value, x) =>
+    `${(values[x - 1] ?? null) === null ? "M" : "L"}${x} ${100 - 100 * value}`;
   return values.map((value, x) => (value === null ? "" : step(value, x))).join("");
 }

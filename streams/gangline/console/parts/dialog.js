@@ -60,7 +60,12 @@ export function openForm({ title, body, verb, danger, other, kind, act }) {
       { onsubmit, "aria-busy": busy },
       h("h2", { id: "dialog-title" }, title),
       h("div.fields", body()),
-      problems.length > 0 && h("ul.problems", { role: "alert" }, problems.map((each) => h("li", each))),
+      problems.length > 0 &&
+        h(
+          "ul.problems",
+          { role: "alert" },
+          problems.map((each) => h("li", each)),
+        ),
       h(
         "footer",
         h("button", { type: "button", onclick: closeDialog }, "Close"),
@@ -72,7 +77,12 @@ export function openForm({ title, body, verb, danger, other, kind, act }) {
 }
 
 export function field(label, props, hint) {
-  return h("label.field", h("span", label), h("input", { autocomplete: "off", ...props }), hint && h("small", hint));
+  return h(
+    "label.field",
+    h("span", label),
+    h("input", { autocomplete: "off", ...props }),
+    hint && h("small", hint),
+  );
 }
 
 dialog.addEventListener("close", redraw);

@@ -30,14 +30,32 @@ export function openFinder(pages) {
   }
   function option(result, index) {
     const props = { id: `found-${index}`, role: "option", "aria-selected": index === chosen };
-    return h("li", { ...props, onclick: () => visit(result) }, icon(result.symbol), h("span.name", result.text), result.state && badge(result.state));
+    return h(
+      "li",
+      { ...props, onclick: () => visit(result) },
+      icon(result.symbol),
+      h("span.name", result.text),
+      result.state && badge(result.state),
+    );
   }
   openDialog(() => {
     results = find(pages, search.trim());
-    const combobox = { role: "combobox", "aria-expanded": true, "aria-controls": "found", "aria-activedescendant": `found-${chosen}` };
+    const combobox = {
+      role: "combobox",
+      "aria-expanded": true,
+      "aria-controls": "found",
+      "aria-activedescendant": `found-${chosen}`,
+    };
     return [
       h("h2.unseen", { id: "dialog-title" }, "Find"),
-      h("input", { ...combobox, "aria-label": "Find", placeholder: "A job, node or page", maxlength: 200, oninput, onkeydown }),
+      h("input", {
+        ...combobox,
+        "aria-label": "Find",
+        placeholder: "A job, node or page",
+        maxlength: 200,
+        oninput,
+        onkeydown,
+      }),
       h("ul", { id: "found", role: "listbox", "aria-label": "Results" }, results.map(option)),
       !results.length && h("p", "Nothing by that name."),
     ];
@@ -47,15 +65,33 @@ export function openFinder(pages) {
 function find(pages, search) {
   const has = (text) => text.toLowerCase().includes(search.toLowerCase());
   const named = pages.filter((page) => has(page.title));
-  const found = named.map((page) => ({ symbol: page.icon, text: page.title, href: link(page.name) }));
+  const found = named.map((page) => ({
+    symbol: page.icon,
+    text: page.title,
+    href: link(page.name),
+  }));
   if (!search) return found;
   const cluster = useCluster().data;
-  const jobs = (useJobs({ search, limit: EACH }, "found jobs").data ?? []).filter((job) => has(job.name));
+  const jobs = (useJobs({ search, limit: EACH }, "found jobs").data ?? []).filter((job) =>
+    has(job.name),
+  );
   const nodes = cluster?.nodes.filter((node) => has(node.name)).slice(0, EACH) ?? [];
   return [
     ...found,
-    ...(/^\d+(p\d+)?$/.test(search) ? [{ symbol: "jobs", text: `Job ${search}`, href: link("jobs", search) }] : []),
-    ...jobs.map(({ id, name, state }) => ({ symbol: "jobs", text: `${name} · ${id}`, state, href: link("jobs", id) })),
-    ...nodes.map(({ name, state }) => ({ symbol: "nodes", text: name, state, href: link("nodes", name) })),
+    ...(/^\d+(p\d+)?$/.test(search)
+      ? [{ symbol: "jobs", text: `Job ${search}`, href: link("jobs", search) }]
+      : []),
+    ...jobs.map(({ id, name, state }) => ({
+      symbol: "jobs",
+      text: `${name} · ${id}`,
+      state,
+      href: link("jobs", id),
+    })),
+    ...nodes.map(({ name, state }) => ({
+      symbol: "nodes",
+      text: name,
+      state,
+      href: link("nodes", name),
+    })),
   ];
 }

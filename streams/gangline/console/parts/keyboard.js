@@ -28,7 +28,15 @@ export function listenForKeys(pages) {
   let chordUntil = 0;
   addEventListener("keydown", (event) => {
     const typing = event.target.matches("input:not([type=range]), textarea, select");
-    if (typing || event.ctrlKey || event.metaKey || event.altKey || isDialogOpen() || !session.caller) return;
+    if (
+      typing ||
+      event.ctrlKey ||
+      event.metaKey ||
+      event.altKey ||
+      isDialogOpen() ||
+      !session.caller
+    )
+      return;
     const keys = Date.now() < chordUntil ? `g ${event.key}` : event.key;
     chordUntil = keys === "g" ? Date.now() + CHORD_MS : 0;
     const found = shortcuts.find(([each]) => each === keys);
@@ -45,7 +53,15 @@ function moveRow(direction) {
 }
 
 export function openHelp() {
-  const row = ([keys, text]) => h("div", h("dt", keys.split(" ").map((key) => h("kbd", key))), h("dd", text));
+  const row = ([keys, text]) =>
+    h(
+      "div",
+      h(
+        "dt",
+        keys.split(" ").map((key) => h("kbd", key)),
+      ),
+      h("dd", text),
+    );
   openDialog(() =>
     h(
       "form",

@@ -14,26 +14,47 @@ const POLL_MS = 2000;
 export function logCard(job) {
   const latest = job.attempts.length - 1;
   const none = (title, hint) => card("Output", {}, empty(title, hint, "jobs"));
-  if (!job.owned) return none("Its output is private", `Only ${job.user} and administrators may read it.`);
+  if (!job.owned)
+    return none("Its output is private", `Only ${job.user} and administrators may read it.`);
   if (latest < 0) return none("No output", "It has not started.");
   if (job.simulated) return none("No output", "It is on simulated nodes, which run no program.");
-  const within = (text, most, otherwise) => (/^\d+$/.test(text ?? "") ? Math.min(Number(text), most) : otherwise);
+  const within = (text, most, otherwise) =>
+    /^\d+$/.test(text ?? "") ? Math.min(Number(text), most) : otherwise;
   const attempt = within(place.query.attempt, latest, latest);
   const replica = within(place.query.replica, job.sizes[attempt] - 1, 0);
-  const options = job.attempts.map((_, number) => (number === latest ? ["", `Attempt ${number} (latest)`] : [number, `Attempt ${number}`]));
+  const options = job.attempts.map((_, number) =>
+    number === latest ? ["", `Attempt ${number} (latest)`] : [number, `Attempt ${number}`],
+  );
   const tools = [
-    select("Attempt", options, attempt === latest ? "" : attempt, (value) => refine({ attempt: value })),
+    select("Attempt", options, attempt === latest ? "" : attempt, (value) =>
+      refine({ attempt: value }),
+    ),
     h(
       "label.row.muted",
       "Rank",
-      h("input.rank", { type: "number", min: 0, max: job.sizes[attempt] - 1, value: place.query.replica ?? 0, oninput: ({ target }) => refine({ replica: target.value }) }),
+      h("input.rank", {
+        type: "number",
+        min: 0,
+        max: job.sizes[attempt] - 1,
+        value: place.query.replica ?? 0,
+        oninput: ({ target }) => refine({ replica: target.value }),
+      }),
     ),
   ];
-  const model = { job: job.id, attempt, replica, growing: job.attempts[attempt].end === null && place.at === null };
+  const model = {
+    job: job.id,
+    attempt,
+    replica,
+    growing: job.attempts[attempt].end === null && place.at === null,
+  };
   return card(
     "Output",
     { flush: true, tools },
-    place.at !== null && h("p.aside", "Output is not in the journal, so this is what the node has of this attempt now."),
+    place.at !== null &&
+      h(
+        "p.aside",
+        "Output is not in the journal, so this is what the node has of this attempt now.",
+      ),
     h("job-log", { key: `${attempt}.${replica}`, model }),
   );
 }
@@ -59,13 +80,17 @@ class JobLog extends HTMLElement {
     const { job, attempt, replica } = this.model;
     const from = this.#offset === null ? { tail: TAIL_LINES } : { offset: this.#offset };
     try {
-      const response = await call("GET", withQuery(path`jobs/${job}/logs`, { attempt, replica, ...from }));
+      const response = await call(
+        "GET",
+        withQuery(path`jobs/${job}/logs`, { attempt, replica, ...from }),
+      );
       const bytes = await response.arrayBuffer();
       const start = this.#offset ?? 0;
       this.#offset = Number(response.headers.get("Next-Offset") ?? start + bytes.byteLength);
       this.#keep(start, this.#decoder.decode(bytes, { stream: true }));
       // Output that comes faster than it could be read is skipped, as `tail` would.
-      if (bytes.byteLength > KEPT_CHARACTERS && from.offset !== undefined) [this.#offset, this.#pieces] = [null, []];
+      if (bytes.byteLength > KEPT_CHARACTERS && from.offset !== undefined)
+        [this.#offset, this.#pieces] = [null, []];
       this.#problem = null;
       return this.#offset !== null;
     } catch (error) {
@@ -86,7 +111,11 @@ class JobLog extends HTMLElement {
     const lines = this.#pieces.map(({ key, text }) => h("span", { key }, text));
     render(this, [
       this.#problem && h("p.aside", { role: "alert" }, this.#problem),
-      h("div.log", { tabindex: 0, role: "region", "aria-label": "Log" }, h("pre", lines.length || this.#problem ? lines : idle)),
+      h(
+        "div.log",
+        { tabindex: 0, role: "region", "aria-label": "Log" },
+        h("pre", lines.length || this.#problem ? lines : idle),
+      ),
     ]);
   }
 }

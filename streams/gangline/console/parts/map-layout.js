@@ -6,18 +6,31 @@ const DEVICES_IN_A_ROW = 8;
 export const LABEL_HEIGHT = 17;
 
 export function layOut(racks, width, height) {
-  const most = racks.reduce((high, rack) => rack.nodes.reduce((n, node) => Math.max(n, node.letters.length), high), 1);
+  const most = racks.reduce(
+    (high, rack) => rack.nodes.reduce((n, node) => Math.max(n, node.letters.length), high),
+    1,
+  );
   const scales = [
     ...DEVICE_SIZES.map((pitch) => {
       const across = Math.min(most, DEVICES_IN_A_ROW);
       const gap = pitch >= 12 ? 3 : 2;
-      return { pitch, across, devices: true, gapX: 2 * gap, gapY: gap - 1, w: across * pitch, h: Math.ceil(most / across) * pitch };
+      return {
+        pitch,
+        across,
+        devices: true,
+        gapX: 2 * gap,
+        gapY: gap - 1,
+        w: across * pitch,
+        h: Math.ceil(most / across) * pitch,
+      };
     }),
     ...NODE_SIZES.map((pitch) => ({ pitch, devices: false, gapX: 0, gapY: 0, w: pitch, h: pitch })),
   ];
   const fitting = scales.filter((each) => flow(racks, each, width).height <= height);
   // A slightly smaller map is better than one with a rack or two alone on its last row.
-  const near = fitting.filter((each) => each.devices && each.pitch >= Math.max(0.7 * fitting[0].pitch, 10));
+  const near = fitting.filter(
+    (each) => each.devices && each.pitch >= Math.max(0.7 * fitting[0].pitch, 10),
+  );
   const scale = near.find((each) => flow(racks, each, width).isTidy) ?? fitting[0] ?? scales.at(-1);
   const { blocks, height: used } = flow(racks, scale, width);
   const spots = blocks.flatMap(({ rack, x, y, columns }) =>
@@ -42,7 +55,10 @@ function flow(racks, scale, width) {
     // Racks stand upright, unless there are too few to fill the width.
     const upright = scale.devices ? Math.ceil(count / 16) : 8 * Math.ceil(Math.sqrt(count) / 12);
     const spread = Math.floor(fitting / racks.length / 1.25);
-    const columns = Math.max(1, Math.min(count, fitting, Math.max(upright, racks.length < 3 ? spread : 0)));
+    const columns = Math.max(
+      1,
+      Math.min(count, fitting, Math.max(upright, racks.length < 3 ? spread : 0)),
+    );
     const w = columns * stepX - scale.gapX;
     if (x > 0 && x + w > width) [x, y] = [0, bottom + margin];
     const block = { rack, x, y, w, columns };

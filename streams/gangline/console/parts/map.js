@@ -40,7 +40,8 @@ class NodeMap extends HTMLElement {
       .filter((rack) => rack.nodes.length);
     const width = this.clientWidth;
     this.#layout = { ...layOut(racks, width, Math.max(340, 0.48 * innerHeight)), width };
-    this.#chosen = this.#layout.spots.find((spot) => spot.node.name === this.#chosen?.node.name) ?? null;
+    this.#chosen =
+      this.#layout.spots.find((spot) => spot.node.name === this.#chosen?.node.name) ?? null;
     this.#annotate();
     this.#draw();
   }
@@ -59,25 +60,38 @@ class NodeMap extends HTMLElement {
     const pen = canvas.getContext("2d");
     pen.scale(devicePixelRatio, devicePixelRatio);
     const font = getComputedStyle(this).fontFamily;
-    Object.assign(pen, { font: `500 11px ${font}`, fillStyle: this.#colour("muted"), textBaseline: "top" });
-    if (labelled) for (const { rack, x, y, w } of blocks) pen.fillText(shorten(pen, visible(rack.name), w + 4), x, y + 1);
+    Object.assign(pen, {
+      font: `500 11px ${font}`,
+      fillStyle: this.#colour("muted"),
+      textBaseline: "top",
+    });
+    if (labelled)
+      for (const { rack, x, y, w } of blocks)
+        pen.fillText(shorten(pen, visible(rack.name), w + 4), x, y + 1);
 
     const cells = Object.fromEntries(Object.keys(DEVICE_STATES).map((letter) => [letter, []]));
     const { letter: stressed } = this.#model;
     for (const { node, x, y } of spots) {
       const whole = stressed && node.letters.includes(stressed) ? stressed : nodeLetter(node);
       [...((devices && node.letters) || whole)].forEach((letter, index) => {
-        cells[letter].push(devices ? [x + (index % across) * pitch, y + Math.floor(index / across) * pitch] : [x, y]);
+        cells[letter].push(
+          devices ? [x + (index % across) * pitch, y + Math.floor(index / across) * pitch] : [x, y],
+        );
       });
     }
     const size = pitch - (pitch >= 14 ? 2 : 1);
-    Object.assign(pen, { font: `700 ${size - 2}px ${font}`, textAlign: "center", textBaseline: "middle" });
+    Object.assign(pen, {
+      font: `700 ${size - 2}px ${font}`,
+      textAlign: "center",
+      textBaseline: "middle",
+    });
     for (const [letter, { name, mark }] of Object.entries(DEVICE_STATES)) {
       pen.globalAlpha = stressed && stressed !== letter ? 0.18 : 1;
       pen.fillStyle = this.#colour(`device-${name}`);
       for (const [x, y] of cells[letter]) square(pen, x, y, size);
       pen.fillStyle = this.#colour("surface");
-      if (mark && size >= MARKED_FROM_PX) for (const [x, y] of cells[letter]) pen.fillText(mark, x + size / 2, y + size / 2 + 0.5);
+      if (mark && size >= MARKED_FROM_PX)
+        for (const [x, y] of cells[letter]) pen.fillText(mark, x + size / 2, y + size / 2 + 0.5);
     }
   }
 
@@ -89,12 +103,18 @@ class NodeMap extends HTMLElement {
 
   #spotAt({ offsetX, offsetY }) {
     const { spots, w, h: tall, gapX, gapY } = this.#layout;
-    return spots.find(({ x, y }) => offsetX >= x && offsetX < x + w + gapX && offsetY >= y && offsetY < y + tall + gapY) ?? null;
+    return (
+      spots.find(
+        ({ x, y }) =>
+          offsetX >= x && offsetX < x + w + gapX && offsetY >= y && offsetY < y + tall + gapY,
+      ) ?? null
+    );
   }
 
   #rackAt({ offsetX, offsetY }) {
     const { blocks, labelled } = this.#layout;
-    const under = ({ x, y, w }) => offsetX >= x && offsetX < x + w && offsetY >= y && offsetY < y + LABEL_HEIGHT;
+    const under = ({ x, y, w }) =>
+      offsetX >= x && offsetX < x + w && offsetY >= y && offsetY < y + LABEL_HEIGHT;
     return labelled ? blocks.find(under)?.rack : null;
   }
 
@@ -109,7 +129,9 @@ class NodeMap extends HTMLElement {
     if (event.key === "Enter" && from) go(link("nodes", from.node.name));
     if (!direction) return;
     event.preventDefault();
-    this.#choose(from ? nearest(this.#layout.spots, from, direction) : (this.#layout.spots[0] ?? null));
+    this.#choose(
+      from ? nearest(this.#layout.spots, from, direction) : (this.#layout.spots[0] ?? null),
+    );
   }
 
   #annotate() {
@@ -128,9 +150,18 @@ class NodeMap extends HTMLElement {
         onclick: (event) => this.#click(event),
         onkeydown: (event) => this.#key(event),
       }),
-      this.#layout && !spots.length && h("p.none", "No node, rack or running job has that in its name."),
-      spot && h("i.ring", { style: { left: `${spot.x}px`, top: `${spot.y}px`, width: `${w}px`, height: `${tall}px` } }),
-      h("div", { "aria-live": "polite" }, spot && this.#tip(spot, spot.x < width / 2, tall, w, width)),
+      this.#layout &&
+        !spots.length &&
+        h("p.none", "No node, rack or running job has that in its name."),
+      spot &&
+        h("i.ring", {
+          style: { left: `${spot.x}px`, top: `${spot.y}px`, width: `${w}px`, height: `${tall}px` },
+        }),
+      h(
+        "div",
+        { "aria-live": "polite" },
+        spot && this.#tip(spot, spot.x < width / 2, tall, w, width),
+      ),
     ]);
   }
 
@@ -141,7 +172,13 @@ class NodeMap extends HTMLElement {
       { style: { ...side, top: `${y + tall + 8}px` } },
       h("div.row", h("strong", node.name), badge(node.state)),
       h("div.cells", [...node.letters].map(swatch)),
-      h("div", `${node.rack} · `, node.jobs.length ? some(node.jobs, 3, (job) => this.#model.cluster.names[job] ?? job) : "no jobs"),
+      h(
+        "div",
+        `${node.rack} · `,
+        node.jobs.length
+          ? some(node.jobs, 3, (job) => this.#model.cluster.names[job] ?? job)
+          : "no jobs",
+      ),
       node.reason && h("div.muted", node.reason),
     );
   }
@@ -156,7 +193,8 @@ function square(pen, x, y, size) {
 
 function shorten(pen, text, width) {
   let kept = text.slice(0, 60);
-  while (kept.length > 1 && pen.measureText(kept === text ? kept : `${kept}…`).width > width) kept = kept.slice(0, -1);
+  while (kept.length > 1 && pen.measureText(kept === text ? kept : `${kept}…`).width > width)
+    kept = kept.slice(0, -1);
   return kept === text ? text : `${kept}…`;
 }
 

@@ -8,7 +8,14 @@ import { field, openForm } from "./dialog.js";
 import { icon } from "./icons.js";
 import { select } from "./widgets.js";
 
-const SPANS = [[900, "15 min"], [3600, "1 hour"], [21600, "6 hours"], [86400, "1 day"], [604800, "1 week"], ["", "All time"]];
+const SPANS = [
+  [900, "15 min"],
+  [3600, "1 hour"],
+  [21600, "6 hours"],
+  [86400, "1 day"],
+  [604800, "1 week"],
+  ["", "All time"],
+];
 const NOTCHES = 1000;
 const KEY_NOTCHES = 10;
 
@@ -18,7 +25,12 @@ let track = { start: 0, end: 0 };
 
 /** The series that the slider and the charts share. It reaches back to whatever time is shown. */
 export function useSeries() {
-  if (place.at !== null && span && place.at < Math.min(track.start || Infinity, present() - Number(span))) span = "";
+  if (
+    place.at !== null &&
+    span &&
+    place.at < Math.min(track.start || Infinity, present() - Number(span))
+  )
+    span = "";
   const options = { name: "series", every: 5000, maxAge: track.indexed < 1 ? 0 : 30000 };
   return use("console/series", { at: null, span }, options);
 }
@@ -33,7 +45,14 @@ function moveTo(time) {
 
 export function slider() {
   const { data } = useSeries();
-  if (data && (place.at === null || data.span !== track.span || !track.end || place.at > track.end || track.indexed < 1)) {
+  if (
+    data &&
+    (place.at === null ||
+      data.span !== track.span ||
+      !track.end ||
+      place.at > track.end ||
+      track.indexed < 1)
+  ) {
     track = { ...data, end: data.indexed < 1 ? data.end : present() };
   }
   const { start, end, interruptions = [] } = track;
@@ -41,7 +60,12 @@ export function slider() {
   const most = Math.max(...interruptions, 1);
   const mark = (count, index) =>
     count > 0 &&
-    h("i", { style: { left: share(index + 0.5, interruptions.length), height: `${5 + (7 * count) / most}px` } });
+    h("i", {
+      style: {
+        left: share(index + 0.5, interruptions.length),
+        height: `${5 + (7 * count) / most}px`,
+      },
+    });
   return h(
     "footer.slider",
     { "aria-label": "Time" },
@@ -60,9 +84,17 @@ export function slider() {
         max: NOTCHES,
         disabled: !end,
         "aria-label": "Time shown",
-        "aria-valuetext": past ? `${moment(place.at)}, ${duration(present() - place.at)} ago` : "now",
-        value: past && end ? Math.min(Math.round((NOTCHES * (place.at - start)) / length), NOTCHES - 1) : NOTCHES,
-        oninput: ({ target }) => moveTo(target.valueAsNumber === NOTCHES ? end : start + (length * target.value) / NOTCHES),
+        "aria-valuetext": past
+          ? `${moment(place.at)}, ${duration(present() - place.at)} ago`
+          : "now",
+        value:
+          past && end
+            ? Math.min(Math.round((NOTCHES * (place.at - start)) / length), NOTCHES - 1)
+            : NOTCHES,
+        oninput: ({ target }) =>
+          moveTo(
+            target.valueAsNumber === NOTCHES ? end : start + (length * target.value) / NOTCHES,
+          ),
       }),
     ),
     data?.indexed < 1 && h("span.end", `Indexing ${Math.round(100 * data.indexed)}%`),
@@ -71,7 +103,11 @@ export function slider() {
       if (span && place.at < present() - Number(span)) travel(null);
       redraw();
     }),
-    h("button.live", { class: past && "primary", disabled: !past, onclick: () => travel(null) }, "Back to live"),
+    h(
+      "button.live",
+      { class: past && "primary", disabled: !past, onclick: () => travel(null) },
+      "Back to live",
+    ),
   );
 }
 
@@ -83,7 +119,14 @@ function openMoment() {
     title: "Go to a time",
     verb: "Go",
     body: () =>
-      field("In your time zone", { type: "datetime-local", step: 1, required: true, min: "2000-01-01T00:00", value: typed, oninput: ({ target }) => (typed = target.value) }),
+      field("In your time zone", {
+        type: "datetime-local",
+        step: 1,
+        required: true,
+        min: "2000-01-01T00:00",
+        value: typed,
+        oninput: ({ target }) => (typed = target.value),
+      }),
     act() {
       const time = new Date(typed) / 1000;
       travel(time < present() ? time : null);

@@ -18,7 +18,12 @@ export function openSubmit() {
   let trials, notes, key;
   function edit(text) {
     // One key for one text, so that trying again after a lost answer submits nothing twice.
-    [draft, trials, notes, key] = [text, [], [], crypto.getRandomValues(new Uint32Array(4)).join("-")];
+    [draft, trials, notes, key] = [
+      text,
+      [],
+      [],
+      crypto.getRandomValues(new Uint32Array(4)).join("-"),
+    ];
     redraw();
   }
   async function act(_, button) {
@@ -37,7 +42,13 @@ export function openSubmit() {
     h(
       "label.field",
       h("span", "Job file"),
-      h("textarea", { rows: 12, spellcheck: "false", wrap: "off", value: draft, oninput: (event) => edit(event.target.value) }),
+      h("textarea", {
+        rows: 12,
+        spellcheck: "false",
+        wrap: "off",
+        value: draft,
+        oninput: (event) => edit(event.target.value),
+      }),
       h("small", "YAML or JSON, as gangline submit takes it. Several jobs in one file are fine."),
     ),
     h("input", {
@@ -45,7 +56,12 @@ export function openSubmit() {
       "aria-label": "Open a job file",
       onchange: async ({ target }) => target.files.length && edit(await target.files[0].text()),
     }),
-    h("ul.trials", { "aria-live": "polite" }, trials.map(trial), notes.map((note) => h("li.muted", note))),
+    h(
+      "ul.trials",
+      { "aria-live": "polite" },
+      trials.map(trial),
+      notes.map((note) => h("li.muted", note)),
+    ),
   ];
   openForm({ title: "Submit a job", verb: "Submit", other: "Dry run", kind: "wide", body, act });
 }

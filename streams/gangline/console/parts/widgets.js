@@ -40,7 +40,13 @@ export function card(title, { tools, flush, class: kind }, ...content) {
 }
 
 export function stat(label, value, note, href) {
-  return h(href ? "a.stat" : "div.stat", { href }, h("span.label", label), h("strong", value), h("span.note", note));
+  return h(
+    href ? "a.stat" : "div.stat",
+    { href },
+    h("span.label", label),
+    h("strong", value),
+    h("span.note", note),
+  );
 }
 
 export function empty(title, hint, symbol = "search") {
@@ -50,9 +56,14 @@ export function empty(title, hint, symbol = "search") {
 /** What `show` makes of a slot's data, or else that it is loading or why it failed. */
 export function loaded({ data, error }, show) {
   if (data) return show(data);
-  if (!error) return h("div.skeleton", { role: "status", "aria-label": "Loading" }, h("i"), h("i"), h("i"));
+  if (!error)
+    return h("div.skeleton", { role: "status", "aria-label": "Loading" }, h("i"), h("i"), h("i"));
   const missing = error.status === 404;
-  const title = !missing ? "This could not be loaded" : place.at ? "Not there at that time" : "Not found";
+  const title = !missing
+    ? "This could not be loaded"
+    : place.at
+      ? "Not there at that time"
+      : "Not found";
   return h(
     "div.empty",
     { role: "alert" },
@@ -70,15 +81,27 @@ export function table(columns, rows, keyOf = (_, index) => index) {
     "div.scroll",
     h(
       "table",
-      h("thead", h("tr", columns.map(([title, , kind]) => h("th", { scope: "col", class: kind }, title)))),
-      h("tbody", rows.map((row, index) => h("tr", { key: keyOf(row, index) }, cells(row)))),
+      h(
+        "thead",
+        h(
+          "tr",
+          columns.map(([title, , kind]) => h("th", { scope: "col", class: kind }, title)),
+        ),
+      ),
+      h(
+        "tbody",
+        rows.map((row, index) => h("tr", { key: keyOf(row, index) }, cells(row))),
+      ),
     ),
   );
 }
 
 export function facts(pairs) {
   const known = pairs.filter(([, value]) => (value ?? "") !== "" && value !== false);
-  return h("dl.facts", known.map(([term, value]) => h("div", { key: term }, h("dt", term), h("dd", value))));
+  return h(
+    "dl.facts",
+    known.map(([term, value]) => h("div", { key: term }, h("dt", term), h("dd", value))),
+  );
 }
 
 /** An option is `[value, label]`. */
@@ -114,11 +137,16 @@ export function pager(text, previous, next) {
   );
 }
 
-export const meter = (part, whole) => h("span.meter", h("i", { style: { width: share(part, whole) } }));
+export const meter = (part, whole) =>
+  h("span.meter", h("i", { style: { width: share(part, whole) } }));
 
 export function swatch(letter) {
   const { name, mark } = DEVICE_STATES[letter];
-  return h("i.swatch", { "aria-hidden": true, style: { background: `var(--device-${name})` } }, mark);
+  return h(
+    "i.swatch",
+    { "aria-hidden": true, style: { background: `var(--device-${name})` } },
+    mark,
+  );
 }
 
 export function some(items, most, show) {
