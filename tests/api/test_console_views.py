@@ -102,3 +102,11 @@ def test_the_demo_has_something_of_everything_in_its_first_minutes():
     assert outcome.summary["allocation"] > 0.6
     assert {"fault", "finished"} <= {one.cause for job in outcome.jobs for one in job.attempts}
     assert {"ready", "cordoned", "degraded", "lost"} <= {node.state for node in outcome.nodes}
+
+
+def test_a_cluster_with_no_devices_has_a_past_too(tmp_path):
+    story = "nodes: [{name: n, devices: 0}]\njobs: [{name: a, at: 5s, runs_for: 1m}]"
+    simulate(workload_of(story), tmp_path / "journal")
+    chronicle = index(Chronicle(tmp_path / "index", 0), records_of(tmp_path / "journal"))
+    shown = series([chronicle], None, 100_000)
+    assert shown["start"] <= 5 and shown["mean_allocation"] is None

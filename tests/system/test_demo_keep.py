@@ -1,8 +1,10 @@
 """`demo --keep`, and the console's past against the audit's own replay of the same journal."""
 
+import contextlib
 import json
 import random
 import signal
+import sqlite3
 import subprocess
 import time
 from pathlib import Path
@@ -13,6 +15,12 @@ import pytest
 from tests.support.cluster import Cluster, eventually
 
 pytestmark = [pytest.mark.kafka, pytest.mark.system]
+
+
+def checkpoints(cluster):
+    (index,) = cluster.home.rglob("pool-0.sqlite")
+    with contextlib.closing(sqlite3.connect(index)) as db:
+        return db.execute("SELECT count(*) FROM checkpoints").fetchone()[0]
 
 
 def test_it_stays_up_remembers_its_past_and_leaves_nothing(tmp_path):
@@ -29,9 +37,11 @@ def test_it_stays_up_remembers_its_past_and_leaves_nothing(tmp_path):
             assert len(api.get("reservations").json()) == 3
             cluster.reach("train-1", "running", attempts=2)
             eventually(lambda: "training from step" in cluster.call("logs", "train-1").stdout)
-            time.sleep(15)  # for a journal with more than one checkpoint's worth
+            eventually(lambda: api.get("console/series").is_success and checkpoints(cluster), 150)
+            time.sleep(10)  # so that the first time asked for comes after it
             chance = random.Random(1)
-            for at in [round(chance.uniform(began, time.time() - 1), 3) for _ in range(6)]:
+            times = [time.time() - 5, *(chance.uniform(began, time.time() - 1) for _ in range(5))]
+            for at in (round(each, 3) for each in times):
                 replayed = cluster.json("audit state", f"--at={at}")
                 jobs = api.get("console/jobs", params={"at": at, "limit": 1000}).json()
                 assert jobs[::-1] == replayed["jobs"]

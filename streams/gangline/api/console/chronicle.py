@@ -103,7 +103,7 @@ class Chronicle:
         self._count(changes.nodes, set(changes.jobs))
         state.timers.stale_jobs.clear()  # only a decider would ever take them
         devices = [each.total / WHOLE for each in (self._installed, self._held, self._running)]
-        if tuple(devices) != self._level[1:4]:
+        if tuple(devices) != self._level[1:4] or not self._level.time:
             self._level = Level._make((now, *devices, *self._level.sums_at(now)))
             self._db.execute("REPLACE INTO levels VALUES (?, ?, ?, ?, ?, ?, ?)", self._level)
         self._unsaved += sum(len(record.inputs) + len(record.events) for record in step)
@@ -171,7 +171,7 @@ class Chronicle:
         return found
 
     def first_time(self) -> int | None:
-        """When the pool first had a device."""
+        """Of the first step, which has a level even if the pool has no devices."""
         time: int | None = self._db.execute("SELECT min(time) FROM levels").fetchone()[0]
         return time
 

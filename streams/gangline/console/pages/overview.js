@@ -72,7 +72,12 @@ function stats({ devices, nodes, states, jobs }, series) {
   const total = sum(Object.keys(DEVICE_STATES));
   const ready = states.get("ready") ?? 0;
   const restarting = jobs.restarting ?? 0;
-  const over = series ? `over the last ${duration(series.end - series.start)}` : "";
+  const over =
+    series?.mean_goodput === null
+      ? "no device was held"
+      : series
+        ? `over the last ${duration(series.end - series.start)}`
+        : "";
   const goodput =
     place.at === null ? [series?.mean_goodput, over] : [goodputThen(series), "around that time"];
   return h(

@@ -3,6 +3,7 @@
 import { h, redraw } from "../lib/dom.js";
 import { percent, plural, share, tick } from "../lib/format.js";
 import { place, travel } from "../lib/place.js";
+import { empty } from "./widgets.js";
 
 const LINES = [
   ["allocation", "Allocation"],
@@ -17,6 +18,8 @@ export const chartLegend = () =>
   );
 
 export function chart(series) {
+  if (series.mean_allocation === null)
+    return empty("There were no devices in this time", null, "queues");
   const { start, end, allocation, interruptions } = series;
   const [count, length] = [allocation.length, end - start];
   const timeOf = (index) => start + (length * (index + 0.5)) / count;

@@ -18,7 +18,7 @@ export function layOut(racks, width, height) {
         pitch,
         across,
         devices: true,
-        gapX: 2 * gap,
+        gapX: Math.round(0.6 * pitch),
         gapY: gap - 1,
         w: across * pitch,
         h: Math.ceil(most / across) * pitch,
