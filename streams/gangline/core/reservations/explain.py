@@ -31,7 +31,7 @@ def why_kept_out(state: State, job: Job, demand: Demand, supply: Supply) -> str 
     policy, now, fence = state.pool.policy, state.pool.time, Fence(state)
     if not state.calendar.on_node or plan_gang(demand, fence.around(supply, job.spec), policy):
         return None
-    nodes = fence.unbooked(job.spec).keys() & nodes_in(plan_gang(demand, supply, policy) or [])
+    nodes = fence.booked(job.spec).keys() & nodes_in(plan_gang(demand, supply, policy) or [])
     keys = {key for node in nodes for key in state.calendar.on_node[node]}
     coming = (state.reservations[owner].next_booking(place, now) for owner, place in keys)
     if (first := min(filter(None, coming), default=None)) is None:

@@ -78,31 +78,27 @@ class Fence:
 
     def forget(self) -> None:
         self._occupancy = Occupancy(self._state)
-        self._unbooked: dict[tuple[int, bool], dict[str, Amounts]] = {}
+        self._unbooked: dict[tuple[tuple[int, bool], str], Amounts] = {}
 
     def around(self, supply: Supply, spec: JobSpec) -> Supply:
         return supply.but(self.rooms(supply, spec))
 
     def rooms(self, supply: Supply, spec: JobSpec) -> dict[str, Room | None]:
         """As changes to the supply: what the job may have of each booked node."""
-        rooms = {}
-        for node, most in self.unbooked(spec).items():
-            if (room := supply.room(node)) and (less := clipped(room, most)) != room:
-                rooms[node] = less
+        stay, rooms, least = self._stay(spec), {}, _smallest_replica(spec)
+        for node, rises in self.booked(spec).items():
+            if (room := supply.room(node)) and room.devices >= least:
+                if (key := (stay, node)) not in self._unbooked:
+                    self._unbooked[key] = self._occupancy.unbooked(node, rises)
+                if (less := clipped(room, self._unbooked[key])) != room:
+                    rooms[node] = less
         return rooms
 
-    def unbooked(self, spec: JobSpec) -> dict[str, Amounts]:
-        """For each node with bookings that the job could not leave in time for."""
-        if (key := self._stay(spec)) not in self._unbooked:
-            if key not in self._rises:
-                self._rises[key] = self._booked(*key)
-            hardware = self._state.capacity.hardware
-            self._unbooked[key] = {
-                node: self._occupancy.unbooked(node, rises)
-                for node, rises in self._rises[key].items()
-                if node in hardware
-            }
-        return self._unbooked[key]
+    def booked(self, spec: JobSpec) -> dict[str, Rises]:
+        """For each node, the bookings that the job could not leave in time for."""
+        if (stay := self._stay(spec)) not in self._rises:
+            self._rises[stay] = self._booked(*stay)
+        return self._rises[stay]
 
     def _stay(self, spec: JobSpec) -> tuple[int, bool]:
         """Until when it must be left in peace, and whether it may borrow from an idle owner."""
@@ -126,6 +122,11 @@ class Fence:
         }
         loads = loads_by_node(near, closed) if closed else {}
         return {node: _rises_on(state, node, each) for node, each in loads.items()}
+
+
+def _smallest_replica(spec: JobSpec) -> int:
+    shapes = (shape for role in spec.roles for shape in (role, *role.alternatives))
+    return min(shape.devices * shape.share for shape in shapes)
 
 
 def booked_before(state: State, until: int) -> dict[str, Rises]:

@@ -11,7 +11,7 @@ from gangline.core.placement.plan import Plan, plan_gang, remaining
 from gangline.core.placement.room import Room
 from gangline.core.placement.supply import Supply
 from gangline.core.records import Job, Replica
-from gangline.core.reservations.calendar import Reservation
+from gangline.core.reservations.calendar import FOREVER, Reservation
 from gangline.core.reservations.eviction import clearing_cost, make_way, victims
 from gangline.core.reservations.loads import clipped
 from gangline.core.reservations.occupancy import (
@@ -29,7 +29,7 @@ from gangline.core.sharing.waiting import Line
 from gangline.core.state import State
 from gangline.core.turn import Turn
 from gangline.model.events import NodesClaimed
-from gangline.model.shapes import Amounts
+from gangline.model.shapes import DEVICES, Amounts
 
 
 def serve_members(turn: Turn) -> set[str]:
@@ -70,6 +70,11 @@ class Share:
             for job, replicas in occupants(state, node).items():
                 if state.jobs[job].spec.reservation == reservation.spec.name:
                     self._charge(node, amounts_held(replicas))
+
+    @property
+    def devices(self) -> int:
+        """No more are left than this."""
+        return sum(max(left.get(DEVICES, FOREVER), 0) for left in self._left.values())
 
     def charge(self, plan: Plan) -> None:
         for spot in plan:
@@ -119,7 +124,11 @@ def _serve(turn: Turn, reservation: Reservation, lines: list[Line]) -> bool:
     def order(line: Line) -> tuple[bool, int, int]:
         return not line.recovering, -line.priority, line.jobs[0][0]
 
-    while lines := sorted((line for line in lines if line.jobs), key=order):
+    def hopeful() -> list[Line]:
+        left = share.devices
+        return sorted((line for line in lines if line.jobs and line.size[0] <= left), key=order)
+
+    while lines := hopeful():
         job, demand = state.jobs[lines[0].first], lines[0].demand
         plan = plan_gang(demand, free := share.free(job), policy)
         if not plan or job.spec.min_replicas:
