@@ -52,7 +52,8 @@ class PlanBook:
         each = self._known[event.reservation]
         match event:
             case e.ReservationBooked() | e.ReservationMoved() | e.ReservationRestored():
-                each.slots, self.live[each.spec.name] = list(event.slots), each
+                each.slots, each.since = list(event.slots), time
+                self.live[each.spec.name] = each
                 self._seat(each)
                 yield from self._faults_of_plan(
                     each, time, is_new=type(event) is e.ReservationBooked
