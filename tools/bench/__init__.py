@@ -1,0 +1,1 @@
+"""The benchmark against the peers; `make bench` runs it."""
