@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from gangline.core.evolve import evolve
-from gangline.core.jobs.members import in_chunks, members_of, rendezvous_of
+from gangline.core.jobs.members import in_chunks, members_of, rendezvous_of, weight_of
 from gangline.core.records import ABANDONED, STOPPING, Job, Node, Replica
 from gangline.core.state import State
 from gangline.model import events as e
@@ -15,6 +15,7 @@ from gangline.model.rendezvous import Member, Rendezvous
 # Members ride in every node's command only while that stays small; beyond, it would be quadratic.
 INLINE_ALLOTMENTS = 16
 INLINE_REPLICAS = 256
+INLINE_BYTES = 32 * 1024
 
 
 def gangs_to_publish(state: State, events: Iterable[e.Event]) -> dict[str, list[GangChunk]]:
@@ -48,6 +49,8 @@ def issue_commands(
 
 def _is_large(state: State, job: Job) -> bool:
     attempt = job.attempts[-1]
+    if job.spec.ascend and sum(map(weight_of, members_of(state, job))) > INLINE_BYTES:
+        return True
     if attempt.size <= INLINE_ALLOTMENTS:
         return False
     nodes = {replica.node for replica in state.gangs[job.id].ranks.values()}

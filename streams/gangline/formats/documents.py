@@ -55,6 +55,10 @@ def parse_documents(data: bytes, source: str) -> list[Any]:
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         raise Refused(f"{source}: is not text in UTF-8 or UTF-16, at line {line}") from error
+    except (ValueError, OverflowError) as error:  # the slower parser's, for a number out of range
+        raise Refused(
+            f"{source}: not valid YAML or JSON: an escape or version is too large"
+        ) from error
 
 
 def parse_json(data: bytes, source: str) -> Any:

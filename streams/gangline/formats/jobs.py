@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +20,15 @@ from gangline.model.jobs import JobSpec
 from gangline.model.programs import Program
 from gangline.model.validation import Problem
 
-__all__ = ["Jobs", "job_document", "parse_jobs", "read_job_files", "read_jobs", "take_job"]
+__all__ = [
+    "Jobs",
+    "brief_document",
+    "job_document",
+    "parse_jobs",
+    "read_job_files",
+    "read_jobs",
+    "take_job",
+]
 
 _NO_COMMAND = 'command: is needed to submit it; add "command": [...] beside "tag" or "require"'
 
@@ -57,6 +66,18 @@ def parse_jobs(
 ) -> list[JobSpec]:
     """As `read_jobs`, with the notes logged."""
     return _logged(read_jobs(documents, source, workdir, to_run=to_run))
+
+
+def brief_document(spec: JobSpec) -> dict[str, Any]:
+    """`job_document` without its defaults, which would make a submission many times its file."""
+    usual = _defaults()
+    return {key: value for key, value in job_document(spec).items() if value != usual.get(key)}
+
+
+@cache
+def _defaults() -> dict[str, Any]:
+    (spec,) = read_jobs([{"name": "any", "command": ["any"]}], "", "").specs
+    return job_document(spec) | {"name": None, "command": None}
 
 
 def _logged(jobs: Jobs) -> list[JobSpec]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from gangline.model.units import DAY
+from gangline.stored import OUTBOX, open_database
 from gangline.webhooks.notices import Notice
 
 GIVE_UP_MS = 3 * DAY
@@ -34,8 +35,7 @@ class Standing(NamedTuple):
 
 class Outbox:
     def __init__(self, folder: Path) -> None:
-        self._db = sqlite3.connect(folder / "outbox.sqlite")
-        self._db.executescript(_TABLES)
+        self._db = open_database(folder / "outbox.sqlite", OUTBOX, _TABLES)
 
     def close(self) -> None:
         self._db.close()

@@ -22,12 +22,12 @@ TOOL = "npu-smi"
 _SEVERITIES = {"warning": MINOR, "alarm": MAJOR, "critical": CRITICAL}
 # A chip's two lines. Only the bars are relied on, since widths change between versions.
 _CHIP = re.compile(
-    r"^\| *(?P<card>\d+) +(?P<name>[^\s|]+) *\| *(?P<health>[A-Za-z][^\s|]*) *\|.*\n"
-    r"\| *(?P<chip>\d+)(?: +(?P<physical>\d+))? *\| *(?P<bus>[^\s|]+) *\|"
+    r"^\| *(?P<card>\d{1,9}) +(?P<name>[^\s|]+) *\| *(?P<health>[A-Za-z][^\s|]*) *\|.*\n"
+    r"\| *(?P<chip>\d{1,9})(?: +(?P<physical>\d{1,9}))? *\| *(?P<bus>[^\s|]+) *\|"
     r" *(?P<use>\S+)(?P<memory>.*)",
     re.MULTILINE,
 )
-_PROCESS = re.compile(r"^\| *(\d+) +(\d+) *\| *(\d+) *\|", re.MULTILINE)
+_PROCESS = re.compile(r"^\| *(\d+) +(\d+) *\| *(\d{1,9}) *\|", re.MULTILINE)
 
 
 class Row(Struct, frozen=True):
@@ -52,9 +52,12 @@ def parse_info(text: str) -> list[Row]:
             row["name"],
             row["health"],
             row["bus"].lower(),
-            int(row["use"]) > 0 if row["use"].isdigit() else None,
+            bool(row["use"].strip("0")) if row["use"].isdecimal() else None,
             # HBM comes last, and a chip without it has no such column or a total of 0.
-            next((int(n) for n in reversed(re.findall(r"/ *(\d+)", row["memory"])) if int(n)), 0),
+            next(
+                (int(n) for n in reversed(re.findall(r"/ *(\d{1,9})\b", row["memory"])) if int(n)),
+                0,
+            ),
             [int(pid) for *place, pid in processes if place == [row["card"], row["chip"]]],
         )
         for row in _CHIP.finditer(text)

@@ -40,13 +40,18 @@ def _chips(offer: Registration, replicas: list[Replica]) -> list[Chip]:
     ]
 
 
+def weight_of(member: Member) -> int:
+    """No less than its bytes on the bus."""
+    weight = 8 + len(member.node) + len(member.address.encode()) + 3 * len(member.ranks)
+    weight += len(member.super_pod.encode())
+    return weight + sum(10 + len((each.address + each.super_id).encode()) for each in member.chips)
+
+
 def in_chunks(members: list[Member]) -> list[list[Member]]:
     chunks: list[list[Member]] = [[]]
     size = 0
     for member in members:
-        weight = 8 + len(member.node) + len(member.address.encode()) + 3 * len(member.ranks)
-        weight += len(member.super_pod.encode())
-        weight += sum(10 + len((each.address + each.super_id).encode()) for each in member.chips)
+        weight = weight_of(member)
         if size + weight > CHUNK_BYTES and chunks[-1]:
             chunks.append([])
             size = 0

@@ -1,6 +1,8 @@
 """The rules for a replica's size and for where a gang may run."""
 
+import re
 from collections.abc import Iterator
+from itertools import filterfalse, islice
 
 import msgspec
 
@@ -11,6 +13,7 @@ from gangline.model.units import format_memory
 from gangline.model.validation.problems import Problem, outside
 
 _NO_RULES = Rules()
+_NODE = re.compile(rf"[^\s,\[\]]{{1,{limits.NAME_LENGTH}}}")
 
 
 def shape_problems(shape: Shape) -> Iterator[tuple[str, str]]:
@@ -34,6 +37,9 @@ def shape_problems(shape: Shape) -> Iterator[tuple[str, str]]:
 
 def _rule_problems(shape: Shape) -> Iterator[tuple[str, str]]:
     rules = shape.rules
+    for key in ("nodes", "exclude_nodes"):
+        for odd in islice(filterfalse(_NODE.fullmatch, getattr(rules, key)), 1):
+            yield key, f"{odd[:60]!r} is not the name or address of a node"
     for port in rules.ports:
         yield from outside("ports", port, 1, 65_535)
     for key, most in rules.max_per.items():

@@ -1,6 +1,5 @@
 """Spans in SQLite, and their sums over a period."""
 
-import sqlite3
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
@@ -9,6 +8,7 @@ from gangline.model.shapes import WHOLE
 from gangline.model.units import HOUR
 from gangline.reports.usage.meter import Kind, Span
 from gangline.reports.usage.periods import Period
+from gangline.stored import USAGE, open_database
 
 By = Literal["user", "queue", "project"]
 Row = dict[str, str | int | float]
@@ -29,8 +29,7 @@ class Ledger:
     """For one thread at a time. What is added lasts only once a meter is saved with it."""
 
     def __init__(self, path: Path | None = None) -> None:
-        self._db = sqlite3.connect(path or "", check_same_thread=False)
-        self._db.executescript(_TABLES)
+        self._db = open_database(path, USAGE, _TABLES)
 
     def close(self) -> None:
         self._db.close()
