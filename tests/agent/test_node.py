@@ -118,9 +118,12 @@ def test_a_running_replica_is_adopted_and_its_exit_code_learnt(host, ledger_lost
     assert host.output == "up\n"
 
 
-def test_an_exit_while_no_agent_ran_is_not_lost(host):
+@pytest.mark.parametrize("ledger_lost", [False, True])
+def test_an_exit_while_no_agent_ran_is_not_lost(host, ledger_lost):
     (shell,) = host.with_agent(lambda: host.begin("echo $$ up; sleep 0.2; exit 9"))
     shell.parent().wait(20)
+    if ledger_lost:
+        (host.folder / "agent" / "ledger.json").unlink()
     assert host.with_agent(host.ended).exit_code == 9
 
 

@@ -166,6 +166,8 @@ class Agent:
         first, end = await bus.beginning(partition), (await bus.ends([partition]))[partition]
         if node.offset is None or not first <= node.offset <= end:
             node.offset, node.ledger.wants_resync = end, True
+            # The decider answers a session's plea once, and that answer may be among what is gone.
+            self._session, self._beat = uuid.uuid4().hex, None
         commands.assign([partition])
         commands.seek(partition, node.offset)
         while node.offset < end:

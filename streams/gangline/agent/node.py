@@ -20,9 +20,11 @@ from gangline.agent.ledger import STARTING, Held, Ledger
 from gangline.agent.runner import KILLED, Replica, traces_of
 from gangline.agent.status_file import StatusFile
 from gangline.agent.storage import load, store
+from gangline.model import limits
 from gangline.model.base import Refused
 from gangline.model.commands import Start
 from gangline.model.rendezvous import Member
+from gangline.stored import AGENT, claim_folder
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +47,7 @@ class Node:
         inventory: Inventory | None = None,
         status_file: Path | None = None,
     ) -> None:
+        claim_folder(folder, AGENT)
         self._launcher = Launcher(fresh.node, options, inventory or emulate(0), heartbeat_ms)
         self._status = StatusFile(status_file or folder / _STATUS_FILE)
         self._folder, self.options = folder, options
@@ -189,6 +192,7 @@ class Node:
 
     def _load(self) -> None:
         if (saved := _read(self._folder)) is None:
+            self._recall_launches()
             return  # the fresh ledger asks for a resync
         if (saved.ledger.node, saved.ledger.boot_id) != (self.ledger.node, self.ledger.boot_id):
             return
@@ -199,6 +203,13 @@ class Node:
             raise Refused(
                 f"this node still holds replicas of pool {saved.ledger.pool}; drain it first"
             )
+
+    def _recall_launches(self) -> None:
+        """Without a ledger, a resync would start again what has ended and was never reported."""
+        folders = sorted(self.launches.iterdir(), key=lambda folder: folder.stat().st_mtime)
+        for folder in folders[-limits.REPLICAS_PER_NODE :]:
+            if Replica(folder).was_started and (held := load(folder / _LAUNCH_FILE, Held)):
+                self.ledger.held[folder.name] = held
 
     def _adopt(self) -> None:
         for folder in self.launches.iterdir():
