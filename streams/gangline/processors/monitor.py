@@ -5,28 +5,39 @@ says goes through an idempotent producer of our own.
 """
 
 import asyncio
+import contextlib
 import logging
 import os
-import shutil
 import sys
 import uuid
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import faust
-from faust.exceptions import ConsistencyError
+from aiokafka.errors import KafkaError
 
 from gangline.model.faults import FaultEvent
 from gangline.model.housekeeping import DeadLetter
 from gangline.model.nodes import Heartbeat, MonitorGap, NodeReport, Tick
+from gangline.processors.table_folder import choose_store, discard_if_at_fault
 from gangline.processors.tenure import Tenure, node_of
 from gangline.processors.watch import TICK_MS, TooManyFaults
 from gangline.wire.bus import Bus, Producer, Record, dead_letter
 from gangline.wire.codec import Unreadable, encode
+from gangline.wire.framing import unframe
 from gangline.wire.readiness import announce_ready
+from gangline.wire.tasks import until_first_ends
 from gangline.wire.topics import LARGEST_RECORD_BYTES, Topic
 
 log = logging.getLogger(__name__)
+
+# Our own ticks come back on every partition, so only a reader that is stuck hears nothing.
+DEAF_S = 15
+
+
+class Deaf(Exception):
+    """Kafka answers, and Faust hands over nothing. It can hang so after a rebalance."""
 
 
 class Monitor:
@@ -35,6 +46,7 @@ class Monitor:
         self._tenures: dict[int, Tenure] = {}
         # An unchanged heartbeat is the same bytes, and need not be decoded again.
         self._last_beats: dict[bytes, tuple[bytes, Heartbeat]] = {}
+        self._unheard_s: Counter[int] = Counter()  # by partition
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._heartbeats, self._faults = bus.name(Topic.HEARTBEATS), bus.name(Topic.FAULTS)
         self._app = app = _application(bus, folder)
@@ -43,6 +55,7 @@ class Monitor:
             key_type=bytes,
             value_type=bytes,
             partitions=bus.layout.node_partitions,
+            on_changelog_event=self._note_recovery,
             options={
                 "driver": "rocksdict",
                 "block_cache_size": 8 << 20,
@@ -57,15 +70,33 @@ class Monitor:
         await self._bus.publish_schemas(self._producer, NodeReport, MonitorGap, Tick, DeadLetter)
         self._app.finalize()
         try:
-            await self._app.start()
-            while not self._failure.done():
-                if self._app.crashed or self._app.should_stop:
-                    raise self._app.crash_reason or RuntimeError("Faust stopped")
-                await self._tick()
-                await asyncio.wait([self._failure], timeout=TICK_MS / 1000)
-            await self._failure
+            await until_first_ends(self._work(), self._listen_for_deafness())
         finally:
             await asyncio.wait([asyncio.create_task(self._app.stop())], timeout=4)
+
+    async def _work(self) -> None:
+        await self._app.start()
+        while not self._failure.done():
+            if self._app.crashed or self._app.should_stop:
+                raise self._app.crash_reason or RuntimeError("Faust stopped")
+            await self._tick()
+            await asyncio.wait([self._failure], timeout=TICK_MS / 1000)
+        await self._failure
+
+    async def _listen_for_deafness(self) -> None:
+        numbers = range(self._bus.layout.node_partitions)
+        while True:
+            await asyncio.sleep(1)
+            expected = list(numbers if self._app.rebalancing else self._tenures)
+            self._unheard_s = Counter({n: self._unheard_s[n] + 1 for n in expected})
+            if late := [n for n in expected if self._unheard_s[n] > 2]:
+                with contextlib.suppress(KafkaError):
+                    await self._bus.ends(self._bus.partition(Topic.HEARTBEATS, n) for n in late)
+                    if max(self._unheard_s[n] for n in late) > DEAF_S:
+                        raise Deaf(f"nothing has come from partitions {late}")
+
+    async def _note_recovery(self, _: Any) -> None:
+        self._unheard_s.clear()
 
     async def _forget_tenures(self, *_: Any, **__: Any) -> None:
         self._tenures.clear()
@@ -97,6 +128,7 @@ class Monitor:
     async def _consume(self, stream: Any) -> None:
         async for event in stream.events():
             try:
+                unframe(event.message)
                 await self._absorb(event.message)
             except Exception as error:
                 # Faust would acknowledge the record and go on. A new tenure restates everything.
@@ -104,6 +136,7 @@ class Monitor:
                 await asyncio.Future()
 
     async def _absorb(self, record: Record) -> None:
+        self._unheard_s[record.partition] = 0
         try:
             message = await self._read(record)
             if not isinstance(message, Tick):
@@ -171,7 +204,6 @@ def _application(bus: Bus, folder: Path) -> Any:
             mechanism=settings.sasl_mechanism,
             ssl_context=context,
         )
-    folder.mkdir(parents=True, exist_ok=True)
     return faust.App(
         f"{settings.cluster}.monitor",
         broker=[f"kafka://{broker}" for broker in settings.brokers.split(",")],
@@ -182,7 +214,7 @@ def _application(bus: Bus, folder: Path) -> Any:
         broker_request_timeout=max(30.0, settings.group_timeout_ms / 1000),
         broker_rebalance_timeout=20.0,
         producer_max_request_size=LARGEST_RECORD_BYTES,
-        store="rocksdb://",
+        store=choose_store(folder),
         datadir=folder,
         key_serializer="raw",
         value_serializer="raw",
@@ -198,8 +230,8 @@ async def serve(bus: Bus, folder: Path) -> None:
     async with bus.producer() as producer:
         try:
             await Monitor(bus, producer, folder).run()
-        except ConsistencyError:
-            # As after Kafka was restored from a backup. Faust cannot start twice in one process.
-            log.warning("the local table is ahead of Kafka; starting again without it")
-            shutil.rmtree(folder)
-            os.execv(sys.executable, sys.orig_argv)
+        except Exception as error:
+            if not (discard_if_at_fault(folder, error) or isinstance(error, Deaf)):
+                raise
+            log.warning("starting again, after %r", error)
+            os.execv(sys.executable, sys.orig_argv)  # Faust cannot start twice in one process

@@ -31,27 +31,29 @@ class Found(NamedTuple):
 class Views:
     def __init__(self, bus: Bus, followers: list[Follower], folder: Path) -> None:
         self.folder = folder
-        self._bus, self._followers = bus, followers
-        self._read = {each.partition: each.cursor.offset + 1 for each in followers}
+        self._bus, self.followers = bus, followers
+        self.read = {each.partition: each.cursor.offset + 1 for each in followers}
         self._advanced = asyncio.Event()
 
     @property
     def states(self) -> list[State]:
-        return [follower.state for follower in self._followers]
+        return [follower.state for follower in self.followers]
 
     async def follow(self) -> None:
         async with self._bus.consumer() as consumer:
-            consumer.assign(list(self._read))
-            for partition, offset in self._read.items():
+            consumer.assign(list(self.read))
+            for partition, offset in self.read.items():
                 consumer.seek(partition, offset)
             while True:
                 for partition, records in (await consumer.getmany(timeout_ms=200)).items():
-                    follower = self._followers[partition.partition]
+                    follower = self.followers[partition.partition]
                     for record in records:
                         await follower.take(record)
                     follower.save()
-                for partition in self._read:
-                    self._read[partition] = await consumer.position(partition)
+                for partition in self.read:
+                    # It ends the process, so that no half-built table ever answers.
+                    self.followers[partition.partition].store.check()
+                    self.read[partition] = await consumer.position(partition)
                 self._advanced.set()
                 self._advanced = asyncio.Event()
 
@@ -64,8 +66,8 @@ class Views:
 
     async def catch_up(self) -> None:
         """After this, whatever any API has acknowledged is in the tables."""
-        ends = await self._bus.ends(self._read)
-        await self.until(lambda: all(self._read[each] >= end for each, end in ends.items()))
+        ends = await self._bus.ends(self.read)
+        await self.until(lambda: all(self.read[each] >= end for each, end in ends.items()))
 
     def list_jobs(
         self, wanted: JobFilter, limit: int, before: list[int]
@@ -74,7 +76,7 @@ class Views:
         bounds = chain(before, repeat(LAST_SERIAL))
         pools = [
             _page(each, wanted, limit, bound)
-            for each, bound in zip(self._followers, bounds, strict=False)
+            for each, bound in zip(self.followers, bounds, strict=False)
         ]
         pages = [found for found, _ in pools]
         page = list(islice(heapq.merge(*pages, key=lambda each: -each.job.submitted), limit))
@@ -90,9 +92,9 @@ class Views:
         If the user has a job of that name, nobody else's counts. `12_5` is member 5 of array 12.
         """
         if parts := JOB_ID.fullmatch(text):
-            if (pool := int(parts[2] or 0)) >= len(self._followers):
+            if (pool := int(parts[2] or 0)) >= len(self.followers):
                 return []
-            state, store = self._followers[pool].state, self._followers[pool].store
+            state, store = self.followers[pool].state, self.followers[pool].store
             job = state.jobs.get(text) or store.finished_job(int(parts[1]))
             return [Found(state, job)] if job else []
         found = self._named(JobFilter(name=text, user=user))
