@@ -1,8 +1,11 @@
 """Each test breaks a cluster of its own."""
 
 import os
+import re
 import shutil
 import signal
+import subprocess
+import sys
 import time
 
 import pytest
@@ -10,9 +13,20 @@ from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from tests.support.cluster import eventually
-from tests.support.outsider import commands_for, encode, read_all, send
+from tests.support.outsider import commands_for, decode, encode, read_all, send
 
 pytestmark = pytest.mark.kafka
+
+WITH_A_BUG = """
+import sys
+from gangline.cli.main import main
+from gangline.core.jobs import orders
+
+submit = orders.submit
+orders.submit = lambda turn, request: 1 / 0 if request.spec.name == "bad" else submit(turn, request)
+sys.argv[1:] = ["serve", "decider"]
+main()
+"""
 
 
 def start_steady_job(cluster, folder):
@@ -66,27 +80,55 @@ def test_tables_are_rebuilt_from_kafka_when_their_folders_are_lost(own_cluster, 
         shutil.rmtree(cluster.home / part)
         cluster.kill(part)
     assert (cluster.json("jobs", "--finished=20000"), cluster.json("nodes")) == before
-    assert (
-        "reading the journal from 0"
-        not in (cluster.home / "logs/decider.log").read_text().splitlines()[-2]
-    )
+    starts = re.findall(r"journal from (\d+)", (cluster.home / "logs/decider.log").read_text())
+    assert starts[-1] != "0"
     finish_steady_job(cluster, tmp_path)
 
 
-def test_a_frozen_decider_that_wakes_after_its_successor_changes_nothing(own_cluster, tmp_path):
-    cluster = own_cluster
+def test_a_warm_standby_takes_over_and_the_frozen_decider_changes_nothing(own_cluster, tmp_path):
+    cluster, logs = own_cluster, [own_cluster.home / "logs/decider.log", tmp_path / "standby.log"]
     start_steady_job(cluster, tmp_path)
-    os.kill(old := cluster.part("decider")["pid"], signal.SIGSTOP)
-    with cluster.neighbour(tmp_path / "other").background("serve", "decider"):
+    other = cluster.neighbour(tmp_path / "other")
+    other.env["GANGLINE_READY_FILE"] = str(ready := tmp_path / "ready")
+
+    def said(words):
+        return [log.read_text().count(words) for log in logs]
+
+    with logs[1].open("w") as log, other.background("serve", "decider", stderr=log):
+        eventually(ready.exists)
+        cluster.call("run", "--name=before", "--", "true")
+        assert said("deciding for") == [1, 0]  # its joining disturbed nothing
+        os.kill(old := cluster.part("decider")["pid"], signal.SIGSTOP)
         # The frozen one has this request in its socket, and will decide it too.
         cluster.start("contested", f"echo once >> {tmp_path}/ran", "--devices=1")
         cluster.reach("contested", "succeeded")
         os.kill(old, signal.SIGCONT)
-        time.sleep(3)
+        eventually(lambda: said("standing by")[0] == 2)
         cluster.call("run", "--", "true")
+        assert said("deciding for") == [1, 1]
+        assert said("reading the journal from")[1] == 1  # it went on from memory
     assert (tmp_path / "ran").read_text() == "once\n"
-    assert [row["name"] for row in cluster.json("jobs")] == ["steady", "contested", "true"]
+    names = [row["name"] for row in cluster.json("jobs")]
+    assert names == ["steady", "before", "contested", "true"]
     finish_steady_job(cluster, tmp_path)
+    assert said("deciding for") == [2, 1]
+
+
+def test_an_input_that_makes_the_core_raise_is_set_aside(own_cluster, tmp_path):
+    cluster, other = own_cluster, own_cluster.neighbour(tmp_path / "other")
+    start_steady_job(cluster, tmp_path)
+    os.kill(cluster.part("supervisor")["pid"], signal.SIGKILL)
+    os.kill(cluster.part("decider")["pid"], signal.SIGTERM)
+    with subprocess.Popen([sys.executable, "-c", WITH_A_BUG], env=other.env) as decider:
+        try:
+            eventually(lambda: cluster.json("status", status=None)["gaps"])
+            refused = cluster.call("run", "--name=bad", "--", "true", status=1)
+            assert "it made the core raise ZeroDivisionError" in refused.stderr
+            (letter,) = read_all(cluster.kafka(), "dead-letters")
+            assert decode("dead-letter", letter.value())["topic"] == "gangline.jobs"
+            finish_steady_job(cluster, tmp_path)
+        finally:
+            decider.terminate()
 
 
 def test_a_frozen_broker_restarts_nothing_and_a_node_that_died_meanwhile_is_found(

@@ -11,7 +11,9 @@ def told(scenario):
 
     def keep(inputs, events, commands):
         place = str(len(records)).encode()
-        records.append(JournalRecord(0, 0, True, story.world.now, "", place, {}, b"", events, []))
+        records.append(
+            JournalRecord(1, 0, 0, True, story.world.now, "", place, {}, b"", events, [])
+        )
 
     def is_news(news):
         return news not in known and not known.add(news)

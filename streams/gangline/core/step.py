@@ -23,7 +23,7 @@ from gangline.core.schedule import schedule
 from gangline.core.state import State
 from gangline.core.timers import JOB
 from gangline.core.turn import Turn
-from gangline.model.events import Event, InputIgnored, RetryRefunded
+from gangline.model.events import Event, InputIgnored, RequestAnswered, RetryRefunded
 from gangline.model.jobs import Cause
 from gangline.model.journal import Garbage, Input, Takeover
 from gangline.model.nodes import MonitorGap, NodeReport
@@ -52,6 +52,8 @@ def step(state: State, now: int, inputs: Iterable[Input]) -> list[Event]:
                 note_gap(turn, "decider", before, turn.now)
         elif isinstance(message, Garbage):
             turn.emit(InputIgnored(message.reason))
+            if message.request and message.request not in state.answers:
+                turn.emit(RequestAnswered(message.request, None, message.reason))
         else:
             answer(turn, message)
     if turn.silences:

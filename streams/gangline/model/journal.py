@@ -7,6 +7,9 @@ from gangline.model.events import Event
 from gangline.model.nodes import MonitorGap, NodeReport
 from gangline.model.requests import AdminRequest, JobRequest
 
+# Rises only when an older release could decode a record and would still misread it.
+FORMAT = 1
+
 
 class Takeover(Variant, frozen=True):
     """A decider took over the pool."""
@@ -15,9 +18,10 @@ class Takeover(Variant, frozen=True):
 
 
 class Garbage(Variant, frozen=True):
-    """Stands for an input that could not be read."""
+    """Stands for an input that could not be read, or that made the core raise."""
 
     reason: Annotated[str, "What is wrong with it."]
+    request: Annotated[str | None, "Its id, if it was a request: the reason is its answer."] = None
 
 
 Input = JobRequest | AdminRequest | NodeReport | MonitorGap | Takeover | Garbage
@@ -34,6 +38,7 @@ class JournalInput(Value, frozen=True):
 class JournalRecord(Value, frozen=True):
     """One step of one pool, or part of a large one. Topic `journal`; use `read_committed`."""
 
+    format: Annotated[int, "Version of the journal's format. Refuse one that you do not know."]
     pool: Annotated[int, "The pool, which is also the partition."]
     step: Annotated[int, "Counts from 1."]
     last: Annotated[bool, "Whether this record completes the step."]
@@ -46,6 +51,13 @@ class JournalRecord(Value, frozen=True):
     inputs: Annotated[
         list[JournalInput], "What it was given. Last, so that a reader may stop here."
     ]
+
+    def __post_init__(self) -> None:
+        if self.format > FORMAT:
+            raise ValueError(
+                f"Gangline {self.release} wrote it in format {self.format}, and this release"
+                f" reads up to {FORMAT}; upgrade"
+            )
 
 
 class ExportedRecord(Value, frozen=True):

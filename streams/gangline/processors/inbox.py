@@ -6,6 +6,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple, get_args
 
 from aiokafka.errors import OffsetOutOfRangeError
+from msgspec.structs import replace
 
 from gangline.model.base import Refused
 from gangline.model.journal import Garbage, JournalInput
@@ -24,11 +25,24 @@ KINDS: dict[Topic, tuple[Any, ...]] = {
 }
 
 
+# So that a flood on one topic keeps steps short, and the other topics are heard in each.
+STEP_INPUTS = 5000
+
+
 class Batch(NamedTuple):
     inputs: list[JournalInput]
-    received: list[bytes | None]  # for each input
+    records: list[Record | None]  # for each input, as it was read
     dead_letters: list[bytes]
     positions: dict[str, int]
+
+    def put_first(self, own: list[JournalInput]) -> None:
+        self.inputs[:0], self.records[:0] = own, [None] * len(own)
+
+    def set_aside(self, place: int, garbage: Garbage) -> None:
+        if record := self.records[place]:
+            self.dead_letters.append(dead_letter(record, garbage.reason))
+        self.inputs[place] = replace(self.inputs[place], message=garbage)
+        self.records[place] = None
 
 
 class Inbox:
@@ -38,7 +52,7 @@ class Inbox:
         self._by_name = {bus.name(topic): topic for topic in KINDS}
 
     async def open(self, positions: dict[str, int], *, skip_expired: bool) -> Batch:
-        """Return the whole backlog, so that no timer fires on old news."""
+        """Return all the news of nodes and operators, so that no timer fires on old news."""
         self._consumer.assign(list(self._topics))
         for partition, topic in self._topics.items():
             position, first = positions.get(topic, 0), await self._bus.beginning(partition)
@@ -52,16 +66,23 @@ class Inbox:
         backlog: dict[Any, list[Record]] = {partition: [] for partition in self._topics}
         for partition, end in (await self._bus.ends(self._topics)).items():
             while await self._consumer.position(partition) < end:
-                for source, records in (await self._fetch(100)).items():
-                    backlog[source] += records
+                backlog[partition] += (await self._fetch(20, partition)).get(partition, [])
+                if self._topics[partition] is Topic.JOBS and len(backlog[partition]) >= STEP_INPUTS:
+                    break
         return await self._batch(backlog)
 
     async def take(self, timeout_ms: int) -> Batch:
-        return await self._batch(await self._fetch(timeout_ms))
+        fetched = await self._fetch(timeout_ms)
+        if sum(map(len, fetched.values())) == STEP_INPUTS:
+            for partition in self._topics:
+                if partition not in fetched:
+                    fetched |= await self._fetch(0, partition)
+        return await self._batch(fetched)
 
-    async def _fetch(self, timeout_ms: int) -> dict[Any, list[Record]]:
+    async def _fetch(self, timeout_ms: int, *partitions: Any) -> dict[Any, list[Record]]:
         try:
-            return dict(await self._consumer.getmany(timeout_ms=timeout_ms))
+            getmany = self._consumer.getmany
+            return dict(await getmany(*partitions, timeout_ms=timeout_ms, max_records=STEP_INPUTS))
         except OffsetOutOfRangeError as error:
             raise Refused(f"Kafka no longer has the inputs that come next: {error}") from error
 
@@ -79,5 +100,5 @@ class Inbox:
                 batch.dead_letters.append(dead_letter(record, reason))
                 message = Garbage(str(reason))
             batch.inputs.append(JournalInput(topic.value, record.offset, message))
-            batch.received.append(None if isinstance(message, Garbage) else record.value)
+            batch.records.append(None if isinstance(message, Garbage) else record)
         return batch

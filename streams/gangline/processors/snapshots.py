@@ -1,5 +1,6 @@
 """Whole states on the `snapshots` topic, for a decider that starts with an empty disk."""
 
+import logging
 import zlib
 
 import msgspec
@@ -7,17 +8,18 @@ import msgspec
 from gangline.core.records import Pool
 from gangline.core.state import State, Tables
 from gangline.model.housekeeping import SnapshotChunk
-from gangline.processors.store import FORMAT
+from gangline.processors.store import FORMAT, Stamped, has_our_format
 from gangline.wire.bus import Bus, Producer, send_all
 from gangline.wire.codec import Unreadable, encode
 from gangline.wire.journal import Cursor
 from gangline.wire.topics import Topic
 
+log = logging.getLogger(__name__)
+
 CHUNK_BYTES = 500_000
 
 
-class _Snapshot(msgspec.Struct):
-    format: int
+class _Snapshot(Stamped):
     cursor: Cursor
     pool: Pool
     tables: Tables
@@ -28,10 +30,10 @@ def pack(state: State, cursor: Cursor) -> bytes:
     return zlib.compress(msgspec.msgpack.encode(snapshot), 1)
 
 
-def unpack(data: bytes) -> tuple[State, Cursor]:
-    saved = msgspec.msgpack.decode(zlib.decompress(data), type=_Snapshot)
-    if saved.format != FORMAT:
-        raise Unreadable(f"the snapshot has format {saved.format}")
+def unpack(data: bytes, place: str = "a snapshot") -> tuple[State, Cursor]:
+    if not has_our_format(data := zlib.decompress(data), place):
+        raise Unreadable(f"{place} has an older format")
+    saved = msgspec.msgpack.decode(data, type=_Snapshot)
     return State(saved.pool, saved.tables), saved.cursor
 
 
@@ -52,13 +54,24 @@ async def publish(bus: Bus, producer: Producer, state: State, cursor: Cursor) ->
             await sent
 
 
-async def latest(bus: Bus, pool: int) -> tuple[State, Cursor] | None:
-    records = {
-        each.key: each.value async for each in bus.read(bus.partition(Topic.SNAPSHOTS, pool))
-    }
+async def latest(bus: Bus, pool: int, *, after: int) -> tuple[State, Cursor] | None:
+    """The newest snapshot, if it reaches beyond that journal offset."""
+    partition = bus.partition(Topic.SNAPSHOTS, pool)
+    first, end = await bus.beginning(partition), (await bus.ends([partition]))[partition]
     try:
-        count = (await bus.decode(records.get(b"0"), SnapshotChunk)).count
-        chunks = [await bus.decode(records.get(b"%d" % i), SnapshotChunk) for i in range(count)]
-        return unpack(b"".join(chunk.data for chunk in chunks))
-    except (Unreadable, zlib.error, msgspec.DecodeError):
-        return None  # only a short cut: the journal has it all
+        # From the end, as older ones stay until Kafka compacts them. A commit takes an offset.
+        span, start = 2, end
+        while start > first:
+            start = max(first, end - span)
+            records = [each async for each in bus.read(partition, start)]
+            chunks = [await bus.decode(each.value, SnapshotChunk) for each in records]
+            if chunks and chunks[-1].offset <= after:
+                return None
+            if chunks and len(chunks) >= (count := chunks[-1].count):
+                data = b"".join(chunk.data for chunk in chunks[-count:])
+                return unpack(data, f"topic {partition.topic}")
+            span = span + chunks[-1].count - len(chunks) if chunks else 2 * span
+    except (Unreadable, zlib.error, msgspec.DecodeError) as error:
+        # Only a short cut: the journal has it all.
+        log.warning("pool %d: skipping its snapshot, which cannot be read: %s", pool, error)
+    return None

@@ -15,7 +15,7 @@ from gangline.core.evolve import begin_step, evolve
 from gangline.core.state import State
 from gangline.model.base import Refused
 from gangline.model.events import Event
-from gangline.model.journal import Input, JournalInput, JournalRecord
+from gangline.model.journal import FORMAT, Input, JournalInput, JournalRecord
 from gangline.wire.codec import HEADER_BYTES, Unreadable, encode, format_of
 from gangline.wire.pieces import Piece, array, long
 
@@ -56,7 +56,17 @@ def encode_step(
     """
     pool = state.pool
     whole = JournalRecord(
-        pool.number, pool.step, True, pool.time, __version__, b"", {}, digest(*commands), [], []
+        FORMAT,
+        pool.number,
+        pool.step,
+        True,
+        pool.time,
+        __version__,
+        b"",
+        {},
+        digest(*commands),
+        [],
+        [],
     )
     total, header = len(inputs) + len(events), format_of(JournalRecord).header
     given = [_input_bytes(*each) for each in zip_longest(inputs, received)]
