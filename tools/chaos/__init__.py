@@ -1,0 +1,1 @@
+"""Break a real cluster under load, and check from outside that nothing was lost or doubled."""
