@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gangline.cli.output import AsJson, note, show
+from gangline.cli.output import AsJson, note, show, some
 from gangline.model.units import plural
 
 if TYPE_CHECKING:
@@ -39,7 +39,8 @@ def torture(
             at = trial.cluster.agenda.now / 1000
             result["violations"].append({"seed": seed, "time": at, "what": trial.violation})
         if (done := numbers.index(seed) + 1) % 500 == 0:
-            note(f"{done} seeds run, {len(result['violations'])} failed")
+            failed = [str(each["seed"]) for each in result["violations"]]
+            note(f"{done} seeds run; failed: {some(failed, 20) or 'none'}")
     show(result, as_json, _describe)
     if result["violations"]:
         raise typer.Exit(1)

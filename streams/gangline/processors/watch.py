@@ -19,6 +19,7 @@ GAP_MS = 4000
 MISSED_INTERVALS = 2
 LONGEST_REMINDER_MS = 60_000
 REMEMBERED_FAULT_IDS = 256
+REMEMBERED_SESSIONS = 8
 
 
 class Row(Struct):
@@ -29,7 +30,7 @@ class Row(Struct):
     heartbeat_offset: int = -1
     silent: bool = False
     out_of_sync: bool = False
-    former_session: str | None = None
+    former_sessions: list[str] = []
     former_pool: int | None = None
     fault_offset: int = -1
     faults: dict[str, FaultTally] = {}
@@ -81,8 +82,8 @@ class Watch:
             return
         known = row.heartbeat
         if known is not None and beat is not known:
-            if beat.session == row.former_session and not row.silent:
-                return  # a second agent under the same name must not undo the first at every beat
+            if beat.session in row.former_sessions and not row.silent:
+                return  # a late copy, or a second agent under the same name
             beat = self._accept(row, known, beat, offset, time)
         rebooted = known is not None and beat.boot_id != known.boot_id
         down_since = self._heard.get(row.node) if rebooted else None
@@ -160,7 +161,8 @@ class Watch:
         """The snapshot to believe from now on."""
         if beat.session != known.session or beat.boot_id != known.boot_id:
             if beat.session != known.session:
-                row.former_session = known.session
+                former = [each for each in row.former_sessions if each != beat.session]
+                row.former_sessions = [*former[1 - REMEMBERED_SESSIONS :], known.session]
         elif beat.counter <= known.counter and beat.last_command <= known.last_command:
             if not row.out_of_sync and not _same_news(known, beat):
                 row.out_of_sync = True

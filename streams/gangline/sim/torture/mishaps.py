@@ -77,6 +77,8 @@ class Mishaps:
         def freeze() -> None:
             self._for(lasts + lingers, lambda: None)
             post.freeze(lasts, lingers)
+            if self._network.chance(0.5):  # only a later monitor reads what the zombie wrote
+                self._network.after(lasts + lingers + self._length(), self.monitor_dies)
 
         assign = partial(post.assign, same_host=False)
         post.ambush = self._now_or_in_ambush(partial(self._replace, freeze, assign))
@@ -94,19 +96,8 @@ class Mishaps:
             self._cut_off(agent, lasts + self._rng.randrange(SEND_TIMEOUT_MS))
 
     def broker_loses_power(self) -> None:
-        """With the rest of its host. Only `heartbeats` is not flushed."""
-        cluster = self._cluster
-        self.broker_restarts()
-        self._replace(cluster.seat.crash, cluster.seat.assign)
-        for post in cluster.posts:
-            self._replace(post.crash, partial(post.assign, same_host=True))
-            for zombie in list(post.running):
-                zombie.stop()
-            records = post.topics[Topic.HEARTBEATS].records
-            since = self._network.broker_time - self._rng.randrange(UNFLUSHED_MS)
-            while records and since <= records[-1].time <= self._network.broker_time:
-                records.pop()
-            self._note("broker", f"lost the heartbeats of {post.name} from offset {len(records)}")
+        post = self._rng.choice(self._cluster.posts)
+        post.ambush = self._now_or_in_ambush(self._cut_power)
 
     def broker_clock_steps(self) -> None:
         self._for(0, lambda: None)
@@ -142,6 +133,21 @@ class Mishaps:
             policy = replace(policy, keep_nodes=rng.random() < 0.5, preemption=rng.random() < 0.8)
             self._cluster.happen(w.PolicyChange(0, policy))
 
+    def _cut_power(self) -> None:
+        """Of the whole control host. Only `heartbeats` is not flushed."""
+        cluster = self._cluster
+        self.broker_restarts()
+        self._replace(cluster.seat.crash, cluster.seat.assign)
+        for post in cluster.posts:
+            self._replace(post.crash, partial(post.assign, same_host=True))
+            for zombie in list(post.running):
+                zombie.stop()
+            records = post.topics[Topic.HEARTBEATS].records
+            since = self._network.broker_time - self._rng.randrange(UNFLUSHED_MS)
+            while records and since <= records[-1].time <= self._network.broker_time:
+                records.pop()
+            self._note("broker", f"lost the heartbeats of {post.name} from offset {len(records)}")
+
     def _expire(self) -> None:
         self._note("broker", "every command so far expires")
         for partition in self._cluster.commands:
@@ -159,7 +165,7 @@ class Mishaps:
 
     def _now_or_in_ambush(self, mishap: Callable[[], None]) -> Callable[[], None] | None:
         """A moment chosen blindly would seldom catch a process in the middle of something."""
-        if self._network.chance(0.6):
+        if self._cluster.agenda.now < LAST_MISHAP_MS and self._network.chance(0.6):
             return mishap
         mishap()
         return None

@@ -1,5 +1,6 @@
 """The monitors that hold one partition, one after another and now and then two at once."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -64,6 +65,7 @@ class Monitor:
     def __init__(self, post: Post, disk: Disk) -> None:
         self._post, self._network = post, post.network
         self.frozen = False
+        self._strength = math.inf  # how many more records it gets to read
         self._table, self._read_to = dict(disk.table), len(post.changelog)
         for key, row in post.changelog[disk.read_to :]:
             self._store(key, row)
@@ -95,6 +97,7 @@ class Monitor:
             return
         self._post.truth.note(self._post.name, f"{self.tenure.name} wakes as a zombie")
         self.frozen = False
+        self._strength = self._network.rng.choice([2, 5, 20, math.inf])
         self._fetch()
         self.tick()
 
@@ -124,8 +127,9 @@ class Monitor:
             topics.reverse()
         for topic, partition in topics:
             for record in partition.fetch(positions[topic]):
-                if self.frozen:
+                if self.frozen or self._strength <= 0:
                     return
+                self._strength -= 1
                 self._absorb(topic, record)
             if positions[topic] < partition.end and not self.frozen:
                 self._reader.notify()

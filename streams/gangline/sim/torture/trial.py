@@ -3,6 +3,8 @@
 from random import Random
 from traceback import format_exc
 
+from msgspec.structs import replace
+
 from gangline.model import events as e
 from gangline.model.requests import ApplyPolicy
 from gangline.model.units import HOUR
@@ -19,7 +21,17 @@ MOST_MOMENTS = 300_000
 
 
 def workload_for(seed: int) -> Workload:
-    return Random(f"kind {seed}").choice([*UNBOOKED, random_booked_workload])(seed)
+    """Most get only some of their jobs, since a long queue costs far more than it adds."""
+    rng = Random(f"kind {seed}")
+    workload = rng.choice([*UNBOOKED, random_booked_workload])(seed)
+    most = rng.choice([8, 8, 12, 12, 12, 16, 16, len(workload.jobs)])
+    jobs = rng.sample(workload.jobs, min(most, len(workload.jobs)))
+    names = {job.spec.name for job in jobs}
+    workload.jobs = [
+        replace(job, spec=replace(job.spec, after=[a for a in job.spec.after if a.job in names]))
+        for job in jobs
+    ]
+    return workload
 
 
 class Trial:
