@@ -35,10 +35,12 @@ def test_it_stays_up_remembers_its_past_and_leaves_nothing(tmp_path):
             token = api.post("sessions", json={"code": code}).json()["token"]
             api.headers["Authorization"] = f"Bearer {token}"
             assert len(api.get("reservations").json()) == 3
+            # Enough to fill the journal up to its first checkpoint.
+            filler = {"name": "filler", "replicas": 3, "devices": 8, "command": ["true"]}
+            assert api.post("jobs", json=[filler] * 500).is_success
             cluster.reach("train-1", "running", attempts=2)
             eventually(lambda: "training from step" in cluster.call("logs", "train-1").stdout)
-            eventually(lambda: api.get("console/series").is_success and checkpoints(cluster), 150)
-            time.sleep(10)  # so that the first time asked for comes after it
+            eventually(lambda: api.get("console/series").is_success and checkpoints(cluster))
             chance = random.Random(1)
             times = [time.time() - 5, *(chance.uniform(began, time.time() - 1) for _ in range(5))]
             for at in (round(each, 3) for each in times):
