@@ -207,9 +207,8 @@ class _Pass:
         supply = supply.but(kept_from(self._state, line))
         if self._fence:
             # Most that wait do not fit at all, which is much the cheaper question.
-            if not plan_gang(demand, supply, self._policy, None, only) or overrun(
-                state, job, job.spec
-            ):
+            fits = plan_gang(demand, supply, self._policy, None, only)
+            if not fits or overrun(state, job, job.spec):
                 return None
             supply = self._fence.around(supply, job.spec)
         for wish in wishes(state, job, demand):
@@ -273,13 +272,11 @@ class _Pass:
         state = self._state
         if self._shifts >= SHIFTS_TRIED or can_be_preempted(job.spec, self._policy):
             return False
-        demand = line.size[0] <= state.capacity.free.devices and within_limits(
-            state, line, self._promised
-        )
-        if not (
-            plan := demand
-            and plan_gang(demand, self._supply.but(kept_from(state, line)), self._policy)
-        ):
+        if line.size[0] > state.capacity.free.devices:
+            return False
+        demand = within_limits(state, line, self._promised)
+        supply = self._supply.but(kept_from(state, line))
+        if not (demand and (plan := plan_gang(demand, supply, self._policy))):
             return False
         self._shifts += 1
         if shifted := shift_off(self._turn, nodes_in(plan), latest_end(job.spec, self._turn.now)):

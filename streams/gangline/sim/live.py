@@ -240,6 +240,9 @@ def _for_live(workload: w.Workload) -> w.Workload:
             return replace(what, node=replace(what.node, name=PREFIX + what.node.name))
         if isinstance(what, w.NodeHappening):
             return replace(what, node=PREFIX + what.node)
+        if isinstance(what, w.Reserve | w.Rebook):
+            nodes = [PREFIX + name for name in what.spec.maintenance]
+            return replace(what, spec=replace(what.spec, maintenance=nodes))
         return what
 
     kept = [h for h in workload.happenings if not isinstance(h, w.PolicyChange | w.Confirmation)]
