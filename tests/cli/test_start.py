@@ -36,10 +36,10 @@ def test_listing_jobs_imports_nothing_heavy_and_no_other_command(tmp_path):
 
 
 def test_every_command_that_a_module_defines_is_in_the_help_and_loads(tmp_path):
-    for module in pkgutil.iter_modules(gangline.cli.__path__):
-        app = getattr(importlib.import_module(f"gangline.cli.{module.name}"), "app", None)
-        sources = {source for source, _ in catalog.COMMANDS.values()}
-        if app and module.name != "main" and f"{module.name}:app" not in sources:
+    groups = {f"gangline.cli.{source}" for source, _ in catalog.COMMANDS.values()}
+    for module in pkgutil.walk_packages(gangline.cli.__path__, "gangline.cli."):
+        app = getattr(importlib.import_module(module.name), "app", None)
+        if app and f"{module.name}:app" not in groups:
             assert set(typer.main.get_group(app).commands) <= set(catalog.COMMANDS)
     lines = Cluster(tmp_path).call("--help").stdout.splitlines()
     listed = [line.split()[0] for line in lines if line.startswith("  ")]

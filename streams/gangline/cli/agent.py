@@ -64,7 +64,10 @@ def agent(
         ),
     ] = None,
     scratch: Annotated[
-        Path, typer.Option(envvar="GANGLINE_SCRATCH", help="For the folders of users' replicas.")
+        Path,
+        typer.Option(
+            envvar="GANGLINE_SCRATCH", readable=False, help="For the folders of users' replicas."
+        ),
     ] = Path("/var/lib/gangline-jobs"),
     container_engine: Annotated[
         str,
@@ -119,7 +122,8 @@ def agent(
         ),
     ] = None,
     status_file: Annotated[
-        Path | None, typer.Option(help="Lists the replicas. [default: in the agent's folder]")
+        Path | None,
+        typer.Option(readable=False, help="Lists the replicas. [default: in the agent's folder]"),
     ] = None,
     inspect: Annotated[
         bool, typer.Option("--inspect", help="Print the devices and the checks' results, and exit.")
@@ -261,15 +265,14 @@ def agent(
         launching.owner = own_account()  # one more node for this home's private cluster
     settings.client_options()  # a bad setting is refused now, not retried for ever
 
-    async def run(options: AgentOptions, inventory: Inventory) -> None:
-        await Agent(settings, options, inventory).run()
-
     with home.lock(f"agent-{node}", f"an agent for {node} already runs in {home.path}"):
         folder = home.folder("agents", node)
         home.folder("secrets")
         inventory, whole = take_stock(folder / "devices.json")
         options = AgentOptions(node, whole, folder, launching, repairs, checks, status_file)
-        run_until_signalled(run(options, inventory))
+        run_until_signalled(
+            lambda: Agent(settings, options, inventory).run(), "agent", settings.cluster
+        )
 
 
 def _describe(found: dict[str, Any]) -> str:

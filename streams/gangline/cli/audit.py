@@ -36,7 +36,7 @@ def verify(source: Source = None, brokers: Brokers = None, as_json: AsJson = Fal
     from gangline.audit.live import verify_cluster
     from gangline.audit.verify import Discrepancy, verify_file
 
-    log_to_stderr(quiet=True)
+    log_to_stderr()
     try:
         pools = (
             verify_file(source) if source else asyncio.run(verify_cluster(Home().settings(brokers)))
@@ -178,7 +178,7 @@ def _export(brokers: str | None, path: Path) -> int:
 
     from gangline.audit import source
 
-    log_to_stderr(quiet=True)
+    log_to_stderr()
     return asyncio.run(source.export(Home().settings(brokers), path))
 
 

@@ -14,6 +14,7 @@ TASKS: dict[str, dict[str, tuple[str, str]]] = {
         "up": ("cluster", "Start a cluster on this machine."),
         "down": ("cluster", "Stop all that `up` started."),
         "status": ("cluster", "Show its processes, and what needs an operator."),
+        "doctor": ("doctor.command", "Check this host and its cluster, and say what to do."),
         "console": ("access", "Print a link that signs you in to the browser console."),
     },
     "Run jobs": {
@@ -69,6 +70,7 @@ TASKS: dict[str, dict[str, tuple[str, str]]] = {
         "agent": ("agent", "Run this host as a node."),
         "init": ("parts", "Create the topics on your own Kafka."),
         "serve": ("parts:serve_app", "Run one part of the control plane."),
+        "settings": ("settings.command", "Show the settings in force, and their sources."),
         "completion": ("completion", "Print the tab completion for bash, zsh or fish."),
     },
 }

@@ -1,6 +1,7 @@
 """Commands that bring a local cluster up and down."""
 
 import contextlib
+import os
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ import typer
 
 from gangline.cli.output import AsJson, Brokers, moment, plain, show, table
 from gangline.cli.parts import TlsCa, TlsCert, TlsKey, log_to_stderr
+from gangline.cli.settings import withhold
 from gangline.local.home import Home
 from gangline.model import limits
 from gangline.model.base import Refused
@@ -34,7 +36,10 @@ def demo(
     """Watch a training job survive a device fault, on a throwaway cluster."""
     from gangline.local.demo import run_demo
 
-    log_to_stderr(quiet=True)
+    # Those of a real cluster would send the demo's faults to its webhooks, for one.
+    for name in [name for name in os.environ if name.startswith("GANGLINE_")]:
+        del os.environ[name]
+    log_to_stderr()
     if keep:
         from gangline.local.playground import keep_demo, welcome
 
@@ -103,6 +108,9 @@ def up(
         tuple(label or ()),
     )
 
+    # Its parts read the same file, but where they listen and whom they join is decided here.
+    withhold("up.", "serve.api.", "agent.join", "agent.token")
+
     def say_ready() -> None:
         if not quiet:
             link = home.own_client(home.api_file.read_text()).request("POST", "codes")["url"]
@@ -115,7 +123,7 @@ def up(
 
     from gangline.local.supervisor import running_cluster
 
-    log_to_stderr(quiet=True)
+    log_to_stderr()
     with contextlib.suppress(KeyboardInterrupt), running_cluster(home, options) as supervisor:
         say_ready()
         while True:

@@ -11,6 +11,9 @@ from typer.core import TyperCommand, TyperGroup
 from gangline import __version__
 from gangline.cli import catalog
 
+# A throwaway cluster takes none, and the others must work when the settings are broken.
+_APPLY_NO_SETTINGS = ("demo", "down", "doctor", "settings", "completion")
+
 
 class _Commands(TyperGroup):
     """`commands` holds only names and summaries, for the help, completion and suggestions."""
@@ -22,6 +25,12 @@ class _Commands(TyperGroup):
 
     def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
         name, _, rest = super().resolve_command(ctx, args)
+        if name and name not in _APPLY_NO_SETTINGS:
+            from gangline.cli.settings import apply_settings
+
+            defaults = apply_settings()
+            # The help would print them, and one may be a secret.
+            ctx.default_map = None if {*rest} & {*ctx.help_option_names} else defaults
         return name, name and catalog.load(name), rest
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
@@ -76,5 +85,6 @@ def main() -> None:
 
         if not isinstance(error, Refused):
             raise
-        complain(error.problems, as_json="--json" in sys.argv)
+        if "_GANGLINE_COMPLETE" not in os.environ:
+            complain(error.problems, as_json="--json" in sys.argv)
         sys.exit(1)

@@ -13,6 +13,7 @@ import typer
 
 from gangline.cli.output import AsJson, Brokers, show
 from gangline.local.home import Home
+from gangline.model.base import Refused
 
 if TYPE_CHECKING:
     from gangline.wire.bus import Bus
@@ -44,15 +45,19 @@ def init(
     """Create a cluster's topics on an existing Kafka. Safe to repeat; `up` does it too."""
     from gangline.wire.admin import set_up
 
-    log_to_stderr(quiet=True)
+    log_to_stderr()
     layout = set_up(Home().settings(brokers), pools, node_partitions, agent_user, wait)
     show(layout._asdict(), as_json, lambda _: f"topics ready; pools: {layout.pools}")
 
 
 @serve_app.command()
 def broker(
-    owner_secret: Annotated[Path, typer.Option(help="Password file of user gangline.")],
-    agent_secret: Annotated[Path, typer.Option(help="Password file of user agent.")],
+    owner_secret: Annotated[
+        Path, typer.Option(readable=False, help="Password file of user gangline.")
+    ],
+    agent_secret: Annotated[
+        Path, typer.Option(readable=False, help="Password file of user agent.")
+    ],
     host: Annotated[str, typer.Option(help="Address to listen on and advertise.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535)] = 9092,
 ) -> None:
@@ -158,37 +163,41 @@ def _serve(part: str, brokers: str | None, serve: Callable[["Bus", Path], Awaita
             await serve(bus, home.folder(part, settings.cluster))
 
     with home.lock(part, f"a {part} already runs in {home.path}; give each its own GANGLINE_HOME"):
-        run_until_signalled(run())
+        run_until_signalled(run, part, settings.cluster)
 
 
-def run_until_signalled(work: Coroutine[Any, Any, None]) -> None:
+def run_until_signalled(
+    work: Callable[[], Coroutine[Any, Any, None]], part: str, cluster: str
+) -> None:
     import asyncio
     import gc
+    import logging
 
+    from gangline.wire.logs import start_logging
     from gangline.wire.tasks import until_first_ends
 
     async def run() -> None:
         stopping = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-        await until_first_ends(work, stopping.wait())
+        await until_first_ends(work(), stopping.wait())
 
-    log_to_stderr(quiet=False)
+    start_logging(part, cluster)
     # A large step makes many objects and no cycles, so frequent collections would find nothing.
     gc.freeze()
     gc.set_threshold(50_000)
-    asyncio.run(run())
+    try:
+        asyncio.run(run())
+    except Refused as refusal:
+        # Through the log, so that every line of it is in the log's format.
+        for problem in refusal.problems:
+            logging.getLogger("gangline").critical("%s", problem)
+        raise typer.Exit(1) from None
 
 
-def log_to_stderr(*, quiet: bool) -> None:
-    """`quiet` is for commands that turn a failure into one message of their own."""
+def log_to_stderr(*, quiet: bool = True) -> None:
+    """For commands that turn a library's failure into one message of their own."""
     import logging
 
-    logging.basicConfig(
-        stream=sys.stderr,
-        level=logging.CRITICAL if quiet else logging.WARNING,
-        format="%(message)s" if quiet else "%(asctime)s %(levelname)s %(name)s: %(message)s",
-    )
-    logging.getLogger("gangline").setLevel(logging.WARNING if quiet else logging.INFO)
-    # It warns of SASL without TLS at every connection, which on loopback is as intended.
-    logging.getLogger("aiokafka.conn").setLevel(logging.CRITICAL if quiet else logging.ERROR)
+    logging.basicConfig(stream=sys.stderr, level=logging.CRITICAL, format="%(message)s")
+    logging.getLogger("gangline").setLevel(logging.WARNING)

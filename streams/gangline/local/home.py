@@ -199,9 +199,16 @@ def ensure_secret(path: Path) -> Path:
 
 
 def write_private(path: Path, text: str) -> None:
+    """Writes nothing if the file holds this already, so that a part can start on a full disk."""
+    with contextlib.suppress(OSError, ValueError):
+        if path.read_text() == text and not path.stat().st_mode & 0o077:
+            return
     draft = path.with_name(f"{path.name}.{os.getpid()}.tmp")
-    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+    try:
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

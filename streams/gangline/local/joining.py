@@ -31,10 +31,16 @@ FIRST_CONTACT_S = 20
 TOKEN_VARIABLE = "GANGLINE_JOIN_TOKEN"
 
 
-class _Membership(msgspec.Struct):
+class Membership(msgspec.Struct):
     url: str
     token_digest: str
     settings: Settings
+
+
+def memberships(home: Home) -> dict[str, Membership]:
+    """By the name under which this host has enrolled."""
+    files = sorted(home.path.glob("enrolment/*/membership.json"))
+    return {file.parent.name: saved for file in files if (saved := read_record(file, Membership))}
 
 
 def _start_again_without_token() -> NoReturn:
@@ -45,7 +51,7 @@ def _start_again_without_token() -> NoReturn:
             next(words)
         elif not word.startswith("--token="):
             kept.append(word)
-    os.environ.pop(TOKEN_VARIABLE, None)
+    os.environ[TOKEN_VARIABLE] = ""  # which also hides one in the file of settings
     os.execv(sys.executable, [sys.executable, *kept])
 
 
@@ -57,7 +63,7 @@ def agent_settings(
     The line that enrolled a host also starts it later, when its token has long expired.
     """
     folder = home.path / "enrolment" / node
-    saved = read_record(folder / "membership.json", _Membership)
+    saved = read_record(folder / "membership.json", Membership)
     if join is None:
         if token:
             raise Refused("--token goes only with --join URL")
@@ -75,7 +81,7 @@ def agent_settings(
     if not (saved and (saved.url, saved.token_digest) == (url, digest(token))):
         settings = _enrol(Client(url, token), node, home.folder("enrolment", node))
         _first_contact(settings)
-        write_record(folder / "membership.json", _Membership(url, digest(token), settings))
+        write_record(folder / "membership.json", Membership(url, digest(token), settings))
     _start_again_without_token()
 
 

@@ -1,0 +1,1 @@
+"""Check this host and its cluster, and say what to do."""
