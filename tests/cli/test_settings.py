@@ -72,7 +72,9 @@ def test_an_empty_variable_hides_the_file_and_so_does_withholding(applied):
         ("", {"SETTINGS_FILE": "/no/such.yaml"}, "/no/such.yaml: No such file"),
     ],
 )
-def test_a_slip_is_refused_with_its_place_and_the_nearest_setting(applied, text, variables, message):
+def test_a_slip_is_refused_with_its_place_and_the_nearest_setting(
+    applied, text, variables, message
+):
     with pytest.raises(Refused, match=re.escape(message)):
         applied(text, **variables)
 
@@ -82,7 +84,7 @@ def test_no_other_variable_of_ours_is_taken_for_a_setting_or_a_slip(applied):
     names = set(re.findall(r"GANGLINE_([A-Z_]*[A-Z])\b", sources))
     names -= {each.variable.removeprefix("GANGLINE_") for each in general() + of_commands()}
     assert {"JOB", "RANK", "DEVICES", "NODES", "CHECK"} < names
-    from_kubernetes = {"API_PORT", "AGENT_PORT", "BROKER_PORT", "BROKER_SERVICE_HOST"}
+    from_kubernetes = {"BROKER_PORT", "BROKER_SERVICE_HOST", "BROKER_SERVICE_PORT"}
     others = (names | from_kubernetes) - {"JOB", "HOME", "SETTINGS_FILE"}
     assert applied(**dict.fromkeys(others, "1")) == {}
     assert applied(JOB="train", BROKER="the job's own") == {}
@@ -93,9 +95,11 @@ def test_settings_shows_each_source_and_no_secret_and_neither_does_the_help(tmp_
         "api: https://ann:hunter2@head\n"
         "agent: {token: hunter2, container_options: --env API_KEY=hunter2, pool: 1}"
     )
-    home = Cluster(tmp_path, GANGLINE_AGENT_POOL="2", GANGLINE_POOLS="2")
+    home = Cluster(tmp_path, GANGLINE_AGENT_POOL="2", GANGLINE_POOLS="2", GANGLINE_OWNER="")
     shown = home.call("settings", "--json")
-    assert {row["key"]: (row["value"], row["source"]) for row in json.loads(shown.stdout)["settings"]} == {
+    assert {
+        row["key"]: (row["value"], row["source"]) for row in json.loads(shown.stdout)["settings"]
+    } == {
         "api": ("https://***@head", str(file)),
         "agent.token": ("***", str(file)),
         "agent.pool": ("2", "GANGLINE_AGENT_POOL"),

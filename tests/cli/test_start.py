@@ -18,7 +18,7 @@ HEAVY |= {"rich", "rocksdict", "starlette", "yaml", "gangline.core", "gangline.a
 
 
 def imported(home, *args):
-    said = Cluster(home, PYTHONVERBOSE="1").call(*args, status=None).stderr
+    said = Cluster(home, PYTHONVERBOSE="1", GANGLINE_OWNER="").call(*args, status=None).stderr
     return {line.split("'")[1] for line in said.splitlines() if line.startswith("import '")}
 
 

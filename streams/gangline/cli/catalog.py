@@ -65,6 +65,7 @@ TASKS: dict[str, dict[str, tuple[str, str]]] = {
         "audit": ("audit:app", "Verify, export and replay the journal."),
         "tail": ("tail", "Print a Kafka topic, decoded."),
         "simulate": ("simulate", "Play a scenario or a trace in virtual time."),
+        "torture": ("torture", "Test the control plane's logic against seeded crashes."),
     },
     "Deploy": {
         "agent": ("agent", "Run this host as a node."),

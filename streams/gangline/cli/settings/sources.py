@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import shlex
 from functools import partial
 from pathlib import Path
@@ -20,7 +21,7 @@ from gangline.wire.settings import variable
 FILE_VARIABLE = "GANGLINE_SETTINGS_FILE"
 _PREFIX = variable("")
 _NEVER_IN_THE_FILE = (home.VARIABLE, FILE_VARIABLE, readiness.VARIABLE)
-# Jobs, checks and Kubernetes set other names with our prefix, and none of them comes this close.
+# Jobs and checks are given other names with our prefix, and none of them comes this close.
 _SURELY_A_SLIP = 0.85
 
 
@@ -51,7 +52,7 @@ def given_values() -> dict[Setting, Given]:
         except ValueError as error:
             problems.append(f"{setting.variable}: {error}")
     for name in [] if "GANGLINE_JOB" in os.environ else _variables_outside(known):
-        if meant := _variable_meant(name):
+        if not _is_service_link(name) and (meant := _variable_meant(name)):
             problems.append(f"{name} is not a setting; did you mean {meant}?")
     if problems:
         raise Refused(*problems)
@@ -65,6 +66,12 @@ def unknown_variables() -> list[str]:
 def _variables_outside(known: list[Setting]) -> list[str]:
     names = {name for name, text in os.environ.items() if text and name.startswith(_PREFIX)}
     return sorted(names - {each.variable for each in known} - set(_NEVER_IN_THE_FILE))
+
+
+def _is_service_link(name: str) -> bool:
+    """Kubernetes sets GANGLINE_BROKER_PORT and more in a pod, for a service `gangline-broker`."""
+    service = re.split("_(?:SERVICE_|PORT)", name)[0]
+    return service != name and f"{service}_SERVICE_HOST" in os.environ
 
 
 def _variable_meant(name: str) -> str | None:
