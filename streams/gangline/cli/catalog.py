@@ -71,6 +71,8 @@ TASKS: dict[str, dict[str, tuple[str, str]]] = {
         "agent": ("agent", "Run this host as a node."),
         "init": ("parts", "Create the topics on your own Kafka."),
         "serve": ("parts:serve_app", "Run one part of the control plane."),
+        "backup": ("backup", "Save the private Kafka and the cluster's secrets."),
+        "restore": ("backup", "Put a backup into this home."),
         "settings": ("settings.command", "Show the settings in force, and their sources."),
         "completion": ("completion", "Print the tab completion for bash, zsh or fish."),
     },

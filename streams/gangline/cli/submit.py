@@ -29,22 +29,22 @@ Snapshot = Annotated[
 
 
 def _documents(specs: "list[JobSpec]", snapshot_for: Client | None = None) -> list[Json]:
-    from gangline.formats.jobs import job_document
+    from gangline.formats.jobs import brief_document
 
     if snapshot_for:
         from gangline.local.snapshots.jobs import snapshot_jobs
 
         specs = snapshot_jobs(specs, snapshot_for, note)
-    return [job_document(spec) for spec in specs]
+    return [brief_document(spec) for spec in specs]
 
 
 @app.command()
 def validate(files: Files, as_json: AsJson = False) -> None:
     """Check job files; --json prints them as native jobs. Needs no cluster."""
-    from gangline.formats.jobs import read_job_files
+    from gangline.formats.jobs import job_document, read_job_files
 
     show(
-        _documents(read_job_files(files)),
+        [job_document(spec) for spec in read_job_files(files)],
         as_json,
         lambda jobs: "\n".join(f"{job['name']}: valid" for job in jobs),
     )
