@@ -6,20 +6,22 @@ import io
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, get_args
 
 import fastavro
 from fastavro.write import Writer
 
 from gangline import stored
 from gangline.model.base import Refused
-from gangline.model.journal import ExportedRecord, JournalRecord
+from gangline.model.events import Event
+from gangline.model.journal import FORMAT, ExportedRecord, JournalRecord
 from gangline.wire.codec import MARKER, Decoder, Unreadable, encode, fingerprint_of, format_of
 from gangline.wire.journal import digest
-from gangline.wire.schemas import schema_of
+from gangline.wire.schemas import full_name, schema_of
 from gangline.wire.vetting import vet_schema
 
 _SCHEMA_DIGEST, _FORMAT = "gangline.schema.sha256", "gangline.format"
+_EVENTS = set(map(full_name, get_args(Event)))
 # Fixed, so that the same journal gives the same file.
 _SYNC_MARKER = hashlib.sha256(b"gangline journal").digest()[:16]
 
@@ -132,6 +134,8 @@ class _Written:
                     data = self._header + out.getvalue()
                 if check_digests and digest(row["original"] or data) != row["digest"]:
                     raise Unreadable("its record was changed, and no longer has its own hash")
+                if check_digests:
+                    _refuse_if_newer(row["record"])
                 same = self._header == ours.header
                 record = (
                     ours.from_avro(row["record"])
@@ -139,10 +143,21 @@ class _Written:
                     else self._decoder.decode(data, JournalRecord)
                 )
                 yield Entry(record, row["digest"]), row["final"]
-        except Unreadable:
+        except (Unreadable, stored.NewerFormat):
             raise
         except Exception as error:
             raise Unreadable(f"its record cannot be read: {error!r:.300}") from error
+
+
+def _refuse_if_newer(record: dict[str, Any]) -> None:
+    """Its hash is right, so this is not damage."""
+    place = f"step {record['step']}"
+    stored.refuse_newer(stored.Format("the journal", FORMAT), record["format"], place)
+    if unknown := {name for name, _ in record["events"]} - _EVENTS:
+        raise stored.NewerFormat(
+            f"{place}: this release does not know the event {min(unknown)[:100]};"
+            f" run Gangline {record['release'][:40]}, which wrote it"
+        )
 
 
 def _schema_digest(schema: Any) -> str:
