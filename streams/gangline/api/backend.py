@@ -10,13 +10,14 @@ from typing import NamedTuple
 from aiokafka.errors import KafkaError
 
 from gangline.api.http import Failure
+from gangline.api.metrics.scrape import Metrics
 from gangline.core.records import Answer
 from gangline.core.state import State
 from gangline.model.access import Grant
 from gangline.model.policy import Policy
 from gangline.model.requests import AdminRequest, JobRequest
 from gangline.processors.views import Views
-from gangline.wire.bus import Bus, Producer
+from gangline.wire.bus import Bus, Producer, Unreachable
 from gangline.wire.codec import encode
 from gangline.wire.topics import Topic
 
@@ -37,7 +38,7 @@ class Backend:
         self, bus: Bus, producer: Producer, views: Views, folder: Path, site: Site
     ) -> None:
         self.bus, self.producer, self.views = bus, producer, views
-        self.folder = folder
+        self.folder, self.metrics = folder, Metrics(bus, views)
         self.url, self.authority, self.host_brokers, self.host_brokers_authority = site
         # A fault is no request, so the core keeps no answer to give a second try.
         self.faults_sent: deque[str] = deque(maxlen=4096)
@@ -91,5 +92,5 @@ class Backend:
         try:
             async with asyncio.timeout(seconds):
                 yield
-        except (TimeoutError, KafkaError) as error:
+        except (TimeoutError, KafkaError, Unreachable) as error:
             raise Failure(status, problem) from error

@@ -5,6 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from gangline.agent.environment import planned_variables
 from gangline.agent.rendezvous import rank_table
@@ -12,7 +13,7 @@ from gangline.core.commands import gangs_to_publish, issue_commands
 from gangline.core.jobs.arrays import members_of_array
 from gangline.core.jobs.members import members_of
 from gangline.core.records import Job
-from gangline.core.rows import job_rows, replica_rows
+from gangline.core.rows import ReplicaRow, job_rows, replica_rows
 from gangline.core.state import Changes, State
 from gangline.core.step import step
 from gangline.model.base import Refused
@@ -27,14 +28,37 @@ VARIABLE_BYTES = 64 * 1024 * 1024
 _Starts = list[tuple[str, Start]]
 
 
-def try_out(requests: list[tuple[State, SubmitJob]]) -> list[dict[str, Any]]:
-    trials: dict[str, dict[str, Any]] = {}
+class Victim(Struct):
+    id: str
+    name: str
+    user: str
+
+
+class PlannedReplica(ReplicaRow):
+    variables: dict[str, str] | None = None
+
+
+class Trial(Struct):
+    """What would become of a job if it were submitted now."""
+
+    name: str
+    state: str
+    reason: str | None
+    nodes: list[str]
+    preempts: list[Victim]
+    placement: list[PlannedReplica] = []
+    rank_table: Any = None
+    notes: list[str] = []
+
+
+def try_out(requests: list[tuple[State, SubmitJob]]) -> list[Trial]:
+    trials: dict[str, Trial] = {}
     for state in dict.fromkeys(state for state, _ in requests):
-        trials |= _Trial(state, [each for pool, each in requests if pool is state]).results
+        trials |= _Rehearsal(state, [each for pool, each in requests if pool is state]).results
     return [trials[each.request] for _, each in requests]
 
 
-class _Trial:
+class _Rehearsal:
     def __init__(self, state: State, requests: list[SubmitJob]) -> None:
         self._state = copy = snapshots.unpack(snapshots.pack(state, Cursor()))[0]
         copy.changes = changes = Changes()
@@ -52,38 +76,35 @@ class _Trial:
             for each in requests
         }
 
-    def _result(self, submitted: Job) -> dict[str, Any]:
+    def _result(self, submitted: Job) -> Trial:
         """An array is shown by its first member."""
         job = next(iter(members_of_array(self._state, submitted)), submitted)
         row, claim = self._row(job), self._claims.get(job.id, NodesClaimed(job.id, [], []))
         victims = [self._jobs[each] for each in claim.victims]
-        return {
-            "name": submitted.spec.name,
-            "state": row.state,
-            "reason": row.reason,
-            "nodes": row.attempts[0].nodes if job.attempts else claim.nodes,
-            "preempts": [
-                {"id": each.id, "name": each.spec.name, "user": each.user} for each in victims
-            ],
-            "placement": [],
-            "rank_table": None,
-            "notes": [],
-        } | (self._gang(job) if job.attempts else {})
+        trial = Trial(
+            submitted.spec.name,
+            row.state,
+            row.reason,
+            row.attempts[0].nodes if job.attempts else claim.nodes,
+            [Victim(each.id, each.spec.name, each.user) for each in victims],
+        )
+        if job.attempts:
+            self._add_gang(trial, job)
+        return trial
 
-    def _gang(self, job: Job) -> dict[str, Any]:
-        members, starts, notes = members_of(self._state, job), self._starts[job.id], []
-        placement = [
-            msgspec.structs.asdict(each) | {"variables": None} for each in replica_rows(job, 0)
+    def _add_gang(self, trial: Trial, job: Job) -> None:
+        members, starts = members_of(self._state, job), self._starts[job.id]
+        trial.placement = [
+            PlannedReplica(*msgspec.structs.astuple(each)) for each in replica_rows(job, 0)
         ]
-        table = None
         try:
             for rank, variables in planned_variables(starts, members):
                 self._room -= sum(map(len, variables.values()))
                 if self._room < 0:
-                    notes.append(f"variables past {VARIABLE_BYTES >> 20} MiB are left out")
+                    trial.notes.append(f"variables past {VARIABLE_BYTES >> 20} MiB are left out")
                     break
-                placement[rank]["variables"] = variables
+                trial.placement[rank].variables = variables
             table = rank_table(starts[0][1], members)
+            trial.rank_table = table and msgspec.Raw(table)
         except Refused as refusal:
-            notes += refusal.problems
-        return {"placement": placement, "rank_table": table and msgspec.Raw(table), "notes": notes}
+            trial.notes += refusal.problems

@@ -3,7 +3,8 @@
 import secrets
 import uuid
 from collections.abc import Iterable
-from typing import Any
+
+from msgspec import Struct
 
 from gangline.api.backend import Backend
 from gangline.api.gate import now_ms
@@ -14,6 +15,15 @@ from gangline.wire.topics import Topic
 
 # Stands in the journal for the removal of tokens that no longer work. No account has this name.
 _EXPIRY = "(expiry)"
+
+
+class TokenRow(Struct):
+    id: str
+    user: str
+    role: Clearance
+    created: float
+    expires: float | None
+    note: str
 
 
 def mint(
@@ -67,12 +77,8 @@ async def revoke(backend: Backend, by: str, ids: Iterable[str]) -> bool:
     return not any(answer.refusal for answer in await backend.ask(Topic.ADMIN, requests))
 
 
-def grant_row(grant: Grant) -> dict[str, Any]:
-    return {
-        "id": grant.id,
-        "user": grant.user,
-        "role": grant.clearance,
-        "created": grant.created / 1000,
-        "expires": grant.expires and grant.expires / 1000,
-        "note": grant.note,
-    }
+def grant_row(grant: Grant) -> TokenRow:
+    expires = grant.expires and grant.expires / 1000
+    return TokenRow(
+        grant.id, grant.user, grant.clearance, grant.created / 1000, expires, grant.note
+    )

@@ -12,6 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from gangline.formats import fields as f
+from gangline.formats.documents import parse_json
 from gangline.model import limits
 from gangline.model.base import Refused
 from gangline.model.units import parse_whole
@@ -28,12 +29,18 @@ class Failure(Refused):
         self.status = status
 
 
+class Refusal(msgspec.Struct):
+    """Each problem names its field, if it has one, and its cause."""
+
+    problems: tuple[str, ...]
+
+
 def reply(value: object, status: int = 200) -> Response:
     return Response(msgspec.json.encode(value), status, media_type="application/json")
 
 
 def refusal(status: int, *problems: str) -> Response:
-    return reply({"problems": problems}, status)
+    return reply(Refusal(problems), status)
 
 
 async def read_body(request: Request, limit: int = limits.FILE_BYTES) -> bytes:
@@ -47,10 +54,14 @@ async def read_body(request: Request, limit: int = limits.FILE_BYTES) -> bytes:
 
 
 async def read_json(request: Request, limit: int = limits.FILE_BYTES) -> Any:
+    return json_in(await read_body(request, limit))
+
+
+def json_in(body: bytes) -> Any:
     try:
-        return msgspec.json.decode(await read_body(request, limit))
-    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
-        raise Failure(400, f"the body is not valid JSON: {error}") from error
+        return parse_json(body, "request")
+    except Refused as error:
+        raise Failure(400, *error.problems) from error
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ from starlette.websockets import WebSocket
 
 from gangline.api import routes
 from gangline.api.backend import Backend
+from gangline.api.contract import Contract
 from gangline.model.access import Clearance
 
 Handler = Callable[[Backend, Request], Awaitable[Response]]
@@ -24,6 +25,7 @@ class Endpoint(NamedTuple):
     # None takes no token: the route tells nothing of the cluster, or checks a ticket of its own.
     needs: Clearance | None
     handler: Handler
+    contract: Contract | None  # None for the console's files, which are no part of the API
 
 
 class SocketEndpoint(NamedTuple):
@@ -36,9 +38,11 @@ _ENDPOINTS: list[Endpoint] = []
 _SOCKET_ENDPOINTS: list[SocketEndpoint] = []
 
 
-def route(method: str, path: str, needs: Clearance | None) -> Callable[[Handler], Handler]:
+def route(
+    method: str, path: str, needs: Clearance | None, contract: Contract | None = None
+) -> Callable[[Handler], Handler]:
     def register(handler: Handler) -> Handler:
-        _ENDPOINTS.append(Endpoint(method, path, needs, handler))
+        _ENDPOINTS.append(Endpoint(method, path, needs, handler, contract))
         return handler
 
     return register

@@ -2,21 +2,24 @@
 
 import asyncio
 import contextlib
+import logging
 import socket
 import ssl
 from collections.abc import Iterator
 from pathlib import Path
+from time import perf_counter
 from typing import Any, NamedTuple, get_args
 
 import uvicorn
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Mount, Route, Router, WebSocketRoute
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocket
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from gangline.api.backend import Backend, Site
+from gangline.api.fairness import Turns, sender_of
 from gangline.api.gate import PEER_UID, Gate
 from gangline.api.http import Failure, refusal
 from gangline.api.routing import Endpoint, SocketEndpoint, endpoints, socket_endpoints
@@ -30,7 +33,11 @@ from gangline.wire.dialing import peer_uid
 from gangline.wire.readiness import announce_ready
 from gangline.wire.tasks import until_first_ends
 
+log = logging.getLogger(__name__)
+
 MESSAGE_BYTES = 2 * 1024 * 1024
+# With more requests than this under way, their senders take turns.
+CROWD = 64
 
 
 class ApiOptions(NamedTuple):
@@ -43,18 +50,37 @@ class ApiOptions(NamedTuple):
 
 
 def application(backend: Backend, token: str, user: str) -> ASGIApp:
-    gate = Gate(backend, token, user)
+    gate, turns = Gate(backend, token, user), Turns()
+    under_way = 0
+
+    async def admit_and_answer(each: Endpoint, request: Request) -> Response:
+        if each.needs is not None:
+            request.scope["caller"] = await gate.admit(request, each.needs)
+        return await each.handler(backend, request)
 
     def route(each: Endpoint) -> Route:
+        tally = backend.metrics.traffic.tally(each.method, each.path)
+
         async def endpoint(request: Request) -> Response:
+            nonlocal under_way
+            under_way, began = under_way + 1, perf_counter()
             try:
-                if each.needs is not None:
-                    request.scope["caller"] = await gate.admit(request, each.needs)
-                return await each.handler(backend, request)
+                if under_way <= CROWD or each.needs is None:
+                    response = await admit_and_answer(each, request)
+                else:
+                    async with turns.turn(sender_of(request, backend.grants)):
+                        response = await admit_and_answer(each, request)
             except Refused as error:
-                return _answer(error)
+                response = _answer(error)
             except ClientDisconnect:
-                return refusal(400, "the body was cut short")
+                response = refusal(400, "the body was cut short")
+            except Exception:
+                log.exception("%s %s failed", each.method, each.path)
+                response = refusal(500, "this is a bug in Gangline; the API's log has more")
+            finally:
+                under_way -= 1
+            tally.count(response.status_code, perf_counter() - began)
+            return response
 
         return Route(each.path, endpoint, methods=[each.method])
 
@@ -72,15 +98,41 @@ def application(backend: Backend, token: str, user: str) -> ASGIApp:
 
         return WebSocketRoute(each.path, endpoint)
 
-    unknown = Mount("", refusal(404, "there is no such route"))
-    routes = [*map(route, endpoints()), *map(socket_route, socket_endpoints()), unknown]
-    return Router(routes, redirect_slashes=False)
+    return _dispatcher([*map(route, endpoints())], [*map(socket_route, socket_endpoints())])
+
+
+def _dispatcher(routes: list[Route], socket_routes: list[WebSocketRoute]) -> ASGIApp:
+    """Starlette tries one pattern after another, so a path with no parameter is looked up first."""
+    fixed = {
+        (method, each.path): each.app
+        for each in routes
+        if not each.param_convertors
+        for method in each.methods or ()
+    }
+
+    async def unknown(scope: Scope, receive: Receive, send: Send) -> None:
+        alike = [each for each in routes if each.path_regex.match(scope["path"])]
+        allowed = ", ".join(sorted({method for each in alike for method in each.methods or ()}))
+        response = refusal(404, "there is no such route")
+        if allowed and scope["type"] == "http":
+            response = refusal(405, f"this route takes only {allowed}")
+            response.headers["Allow"] = allowed
+        await response(scope, receive, send)
+
+    router = Router([*routes, *socket_routes, Mount("", unknown)], False, unknown)
+
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        await fixed.get((scope.get("method", ""), scope["path"]), router)(scope, receive, send)
+
+    return dispatch
 
 
 def _answer(error: Refused) -> Response:
     response = refusal(error.status if isinstance(error, Failure) else 422, *error.problems)
     if response.status_code == 401:
         response.headers["WWW-Authenticate"] = "Bearer"
+    elif response.status_code == 429:
+        response.headers["Retry-After"] = "1"
     return response
 
 

@@ -19,15 +19,19 @@ _MARKS = "decider-inputs"
 
 
 class Lag(NamedTuple):
+    """`offsets` are still to be read, from `read` on."""
+
     part: str
-    topic: Topic
+    topic: str
     partition: int
     offsets: int
+    read: int
 
 
 class Progress(NamedTuple):
     members: dict[str, int]  # how many processes of each part run
     lags: list[Lag]
+    dead_letters_end: int
 
 
 async def mark_read(bus: Bus, producer: Producer, pool: int, positions: dict[str, int]) -> None:
@@ -52,8 +56,9 @@ async def read_progress(bus: Bus, admin: Admin, journalled: Sequence[dict[str, i
             if part == "decider":
                 read = max(read, journalled[place.partition].get(topic, 0))
             if part != "notifier" or members[part]:  # it need not run at all
-                lags.append(Lag(part, topic, place.partition, max(ends[place] - read, 0)))
-    return Progress(members, lags)
+                lags.append(Lag(part, topic, place.partition, max(ends[place] - read, 0), read))
+    (dead_letters_end,) = (await bus.ends([bus.partition(Topic.DEAD_LETTERS, 0)])).values()
+    return Progress(members, lags, dead_letters_end)
 
 
 async def _count_members(admin: Admin, group: str) -> int:

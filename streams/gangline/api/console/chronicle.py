@@ -4,7 +4,6 @@ Everything in it can be worked out again from the journal. It is committed only 
 checkpoint, so after a crash it holds exactly what led up to its last one.
 """
 
-import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +22,7 @@ from gangline.model.journal import JournalRecord
 from gangline.model.shapes import DEVICES, WHOLE
 from gangline.processors import snapshots
 from gangline.processors.listing import FINISHED, JobFilter, Summary
+from gangline.stored import CONSOLE, open_database
 from gangline.wire.journal import Cursor
 
 # A large state waits longer, so that checkpoints never cost more than the journal between them.
@@ -77,8 +77,7 @@ class _Sum:
 
 class Chronicle:
     def __init__(self, path: Path, pool: int) -> None:
-        self.pool, self._db = pool, sqlite3.connect(path)
-        self._db.executescript(_SCHEMA)
+        self.pool, self._db = pool, open_database(path, CONSOLE, _SCHEMA)
         self.state, self.cursor = self.checkpoint_before(2**62)
         self.state.changes = Changes()
         self._installed, self._held, self._running = _Sum(), _Sum(), _Sum()

@@ -8,7 +8,6 @@ import asyncio
 import contextlib
 import gc
 import heapq
-import logging
 import sys
 from collections.abc import Iterable
 from itertools import islice, repeat
@@ -33,6 +32,7 @@ from gangline.model.jobs import JOB_ID
 from gangline.processors.store import LAST_SERIAL
 from gangline.processors.views import active_jobs
 from gangline.wire.bus import connect
+from gangline.wire.logs import start_logging
 from gangline.wire.settings import Settings
 
 IDLE_S = 1800
@@ -102,9 +102,11 @@ async def serve(folder: Path) -> None:
     )
     folder.mkdir(0o700, parents=True, exist_ok=True)
     async with connect(Settings.from_environment()) as bus:
-        pasts = [await Past.open(bus, folder, pool) for pool in range(bus.layout.pools)]
+        pasts: list[Past] = []
         while line := await asyncio.wait_for(lines.readline(), IDLE_S):
             try:
+                while len(pasts) < bus.layout.pools:  # here, so that the caller hears a refusal
+                    pasts.append(await Past.open(bus, folder, len(pasts)))
                 status, value = 200, await answer(pasts, msgspec.json.decode(line, type=q.Question))
             except Refused as error:
                 status, value = error.status if isinstance(error, Failure) else 503, error.problems
@@ -116,7 +118,7 @@ async def serve(folder: Path) -> None:
 
 if __name__ == "__main__":
     # Both as in the API, whose log it shares.
-    logging.getLogger("aiokafka.conn").setLevel(logging.ERROR)
+    start_logging("historian", Settings.from_environment().cluster)
     gc.set_threshold(50_000)
     with contextlib.suppress(TimeoutError, BrokenPipeError, KeyboardInterrupt):
         asyncio.run(serve(Path(sys.argv[1])))

@@ -12,6 +12,7 @@ from starlette.responses import Response
 
 from gangline.api.backend import Backend
 from gangline.api.caller import caller_of
+from gangline.api.console import contracts as c
 from gangline.api.console import questions as q
 from gangline.api.console.line import HistoryLine
 from gangline.api.console.overview import overview
@@ -25,13 +26,11 @@ from gangline.model.access import Clearance
 from gangline.model.units import DAY
 
 QUIET_S = 25
-MOST_JOBS, MOST_SKIPPED = 1000, 100_000
 MOST_DAYS = 366
-LATEST_S = 2**40
 COMPRESS_FROM_BYTES = 4096
 
 
-@route("GET", "/v1/console/changes", Clearance.VIEWER)
+@route("GET", "/v1/console/changes", Clearance.VIEWER, c.CHANGES)
 async def await_change(backend: Backend, request: Request) -> Response:
     """Answers once the cluster's version is not `after`, or after a quiet while."""
     with fields_of(dict(request.query_params)) as query:
@@ -40,10 +39,10 @@ async def await_change(backend: Backend, request: Request) -> Response:
     with contextlib.suppress(TimeoutError):
         await asyncio.wait_for(backend.views.until(lambda: _version(backend) != after), QUIET_S)
     cluster = backend.bus.settings.cluster
-    return reply({"version": _version(backend), "now": time.time(), "cluster": cluster})
+    return reply(c.Change(_version(backend), time.time(), cluster))
 
 
-@route("GET", "/v1/console/overview", Clearance.VIEWER)
+@route("GET", "/v1/console/overview", Clearance.VIEWER, c.OVERVIEW)
 async def show_overview(backend: Backend, request: Request) -> Response:
     """Every node and device by rack, and what needs a person."""
     if (at := _only_moment(request)) is not None:
@@ -52,7 +51,7 @@ async def show_overview(backend: Backend, request: Request) -> Response:
     return _send(request, _overview(backend, _version(backend)))
 
 
-@route("GET", "/v1/console/series", Clearance.VIEWER)
+@route("GET", "/v1/console/series", Clearance.VIEWER, c.SERIES)
 async def show_series(backend: Backend, request: Request) -> Response:
     """Allocation, goodput and interruptions over the last `span` seconds, or the whole journal."""
     with fields_of(dict(request.query_params)) as query:
@@ -60,7 +59,7 @@ async def show_series(backend: Backend, request: Request) -> Response:
     return await _recall(backend, request, q.Series(_now() if at is None else at, span))
 
 
-@route("GET", "/v1/console/interruptions", Clearance.VIEWER)
+@route("GET", "/v1/console/interruptions", Clearance.VIEWER, c.INTERRUPTIONS)
 async def list_interruptions(backend: Backend, request: Request) -> Response:
     """The latest interrupted attempts, of one `job` or of all, each with its node and fault."""
     with fields_of(dict(request.query_params)) as query:
@@ -68,7 +67,7 @@ async def list_interruptions(backend: Backend, request: Request) -> Response:
     return await _recall(backend, request, q.Interruptions(_now() if at is None else at, job))
 
 
-@route("GET", "/v1/console/queues", Clearance.VIEWER)
+@route("GET", "/v1/console/queues", Clearance.VIEWER, c.QUEUES)
 async def list_queues(backend: Backend, request: Request) -> Response:
     """The rows of /v1/queues."""
     if (at := _only_moment(request)) is not None:
@@ -77,7 +76,7 @@ async def list_queues(backend: Backend, request: Request) -> Response:
     return reply([row for state in backend.views.states for row in queue_rows(state)])
 
 
-@route("GET", "/v1/console/reservations", Clearance.VIEWER)
+@route("GET", "/v1/console/reservations", Clearance.VIEWER, c.CALENDAR)
 async def list_reservations(backend: Backend, request: Request) -> Response:
     """The rows of /v1/reservations."""
     with fields_of(dict(request.query_params)) as query:
@@ -91,17 +90,20 @@ async def list_reservations(backend: Backend, request: Request) -> Response:
     return reply(calendar(backend.views.states, _now(), start, end))
 
 
-@route("GET", "/v1/console/jobs", Clearance.VIEWER)
+@route("GET", "/v1/console/jobs", Clearance.VIEWER, c.JOBS)
 async def list_jobs(backend: Backend, request: Request) -> Response:
     """The rows of /v1/jobs at an earlier time."""
     with fields_of(dict(request.query_params)) as query:
-        at, limit = query.need("at", _ms, 0), query.take("limit", f.within(count, 1, MOST_JOBS), 50)
-        wanted, skip = take_filter(query), query.take("skip", f.within(count, 0, MOST_SKIPPED), 0)
+        at, limit = (
+            query.need("at", _ms, 0),
+            query.take("limit", f.within(count, 1, c.MOST_JOBS), 50),
+        )
+        wanted, skip = take_filter(query), query.take("skip", f.within(count, 0, c.MOST_SKIPPED), 0)
     wanted = in_full(backend, wanted, caller_of(request).user)
     return await _recall(backend, request, q.Jobs(at, wanted, skip, limit))
 
 
-@route("GET", "/v1/console/jobs/{job}", Clearance.VIEWER)
+@route("GET", "/v1/console/jobs/{job}", Clearance.VIEWER, c.JOB_PAGE)
 async def show_job(backend: Backend, request: Request) -> Response:
     """A job with its placement and why it waits, and its specification for those who own it."""
     name, caller = request.path_params["job"], caller_of(request)
@@ -112,7 +114,7 @@ async def show_job(backend: Backend, request: Request) -> Response:
     return reply(job_page(state, job, _now(), owned=caller.owns(job.user)))
 
 
-@route("GET", "/v1/console/nodes/{node}", Clearance.VIEWER)
+@route("GET", "/v1/console/nodes/{node}", Clearance.VIEWER, c.NODE_PAGE)
 async def show_node(backend: Backend, request: Request) -> Response:
     """A node with its devices, rings, faults and repairs."""
     name = request.path_params["node"]
@@ -155,7 +157,7 @@ def _only_moment(request: Request) -> int | None:
 
 def _ms(value: object) -> int:
     with contextlib.suppress(ValueError):
-        if 0 <= (seconds := float(f.text(value))) <= LATEST_S:
+        if 0 <= (seconds := float(f.text(value))) <= c.LATEST_S:
             return round(1000 * seconds)
     raise ValueError("must be a number of seconds, such as 1798761600.5")
 

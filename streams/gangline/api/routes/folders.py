@@ -4,13 +4,20 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from gangline.api.backend import Backend
+from gangline.api.contract import (
+    Contract,
+    Key,
+)
 from gangline.api.http import fields_of, read_json, reply
 from gangline.api.routing import route
 from gangline.formats import fields as f
 from gangline.model.access import Clearance
 
+_FOLDERS = {"folders": Key(list[str], "Absolute paths.", required=True)}
+_IN_USE = Contract("Which of these folders active jobs use", list[str], body=_FOLDERS)
 
-@route("POST", "/v1/folders/in-use", Clearance.USER)
+
+@route("POST", "/v1/folders/in-use", Clearance.USER, _IN_USE)
 async def folders_in_use(backend: Backend, request: Request) -> Response:
     with fields_of(await read_json(request)) as body:
         asked: list[str] = body.need("folders", f.each(f.text), [])

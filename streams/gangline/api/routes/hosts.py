@@ -5,20 +5,26 @@ import re
 import secrets
 import uuid
 from collections.abc import AsyncIterator
-from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
 
 from gangline.api.backend import Backend
 from gangline.api.caller import Caller, caller_of
+from gangline.api.contract import (
+    Contract,
+    Key,
+)
 from gangline.api.grants import issue, live_grant, mint, revoke
 from gangline.api.hosts import host_grants, kafka_user
 from gangline.api.http import SMALL_BODY_BYTES, Failure, fields_of, read_json, reply
+from gangline.api.paging import LINK, PAGING, Page
 from gangline.api.routing import route
 from gangline.formats import fields as f
 from gangline.model.access import Clearance, Enrolment, Grant
+from gangline.model.events import Presence
 from gangline.model.requests import Service, SetService
 from gangline.model.validation import name_problems
 from gangline.wire import principals
@@ -28,7 +34,30 @@ from gangline.wire.topics import Topic
 REVOKED = "its credential was revoked"
 
 
-@route("POST", "/v1/hosts", Clearance.JOIN)
+class HostRow(Struct):
+    name: str
+    enrolled: float
+    presence: Presence | None
+    kafka_user: str
+
+
+class RevokedHost(Struct):
+    """`join_tokens` are the ids of those that were revoked with it."""
+
+    name: str
+    join_tokens: list[str]
+
+
+_CLAIM = {
+    "name": Key(str, "The node's name.", required=True),
+    "key_digest": Key(str, "SHA-256, in hexadecimal, of a secret that it keeps.", required=True),
+}
+_ENROL = Contract("Enrol a host", Enrolment, {}, _CLAIM, (201,), refusals=(409, 504))
+_LIST = Contract("List enrolled hosts", list[HostRow], PAGING, headers=LINK)
+_REVOKE = Contract("Revoke a host", RevokedHost, refusals=(409, 504))
+
+
+@route("POST", "/v1/hosts", Clearance.JOIN, _ENROL)
 async def enrol(backend: Backend, request: Request) -> Response:
     """Safe to repeat for whoever has the same key; each answer has a new password."""
     with fields_of(await read_json(request, SMALL_BODY_BYTES)) as body:
@@ -63,14 +92,16 @@ async def enrol(backend: Backend, request: Request) -> Response:
     return reply(Enrolment(backend.host_brokers, cluster, user, password, *authorities), 201)
 
 
-@route("GET", "/v1/hosts", Clearance.ADMIN)
+@route("GET", "/v1/hosts", Clearance.ADMIN, _LIST)
 async def list_hosts(backend: Backend, request: Request) -> Response:
+    with fields_of(dict(request.query_params)) as query:
+        page = Page(request, query)
     await backend.catch_up()
-    grants = sorted(host_grants(backend), key=lambda grant: grant.user)
-    return reply([_row(backend, grant) for grant in grants])
+    grants = sorted(host_grants(backend), key=_place)
+    return page.reply(grants, _place, lambda grant: _row(backend, grant))
 
 
-@route("DELETE", "/v1/hosts/{name}", Clearance.ADMIN)
+@route("DELETE", "/v1/hosts/{name}", Clearance.ADMIN, _REVOKE)
 async def revoke_host(backend: Backend, request: Request) -> Response:
     await backend.catch_up()
     name, by = request.path_params["name"], caller_of(request).user
@@ -87,7 +118,7 @@ async def revoke_host(backend: Backend, request: Request) -> Response:
     if state and state.nodes[name].service is Service.OPEN:
         closing = SetService(uuid.uuid4().hex, by, name, Service.CORDONED, REVOKED)
         await backend.order(Topic.ADMIN, state, closing)
-    return reply({"name": name, "join_tokens": tokens})
+    return reply(RevokedHost(name, tokens))
 
 
 def _check_claim(backend: Backend, caller: Caller, name: str, key_digest: str) -> None:
@@ -107,14 +138,14 @@ async def _kafka_admin(backend: Backend) -> AsyncIterator[principals.Admin]:
         yield admin
 
 
-def _row(backend: Backend, grant: Grant) -> dict[str, Any]:
+def _place(grant: Grant) -> str:
+    return f"{grant.user} {grant.id}"
+
+
+def _row(backend: Backend, grant: Grant) -> HostRow:
     state = backend.views.pool_of_node(grant.user)
-    return {
-        "name": grant.user,
-        "enrolled": grant.created / 1000,
-        "presence": state.nodes[grant.user].presence if state else None,
-        "kafka_user": kafka_user(backend, grant),
-    }
+    presence = state.nodes[grant.user].presence if state else None
+    return HostRow(grant.user, grant.created / 1000, presence, kafka_user(backend, grant))
 
 
 def _digest(value: object) -> str:

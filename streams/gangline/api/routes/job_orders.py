@@ -4,16 +4,24 @@ from collections.abc import Callable
 from itertools import groupby
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
 
 from gangline.api.backend import Backend
 from gangline.api.caller import Caller, caller_of
+from gangline.api.contract import (
+    Contract,
+    Duration,
+    Key,
+    whole,
+)
 from gangline.api.http import Failure, fields_of, read_json, reply, request_id
 from gangline.api.routes.jobs import find_job, rows_of
 from gangline.api.routing import route
 from gangline.core.records import Job
+from gangline.core.rows import JobRow
 from gangline.formats import fields as f
 from gangline.model import limits
 from gangline.model.access import Clearance
@@ -26,6 +34,20 @@ from gangline.wire.topics import Topic
 
 MOST_JOBS = 10_000
 _Order = Callable[[str, Caller, Job], JobRequest]
+_NAMES = {"jobs": Key(list[str], f"At most {MOST_JOBS:,} names or ids.", required=True)}
+_CHANGES = {
+    "time_limit": Key(Duration, "Its new time limit."),
+    "priority": Key(whole(-limits.PRIORITY, limits.PRIORITY), "Larger is more urgent."),
+    "queue": Key(str, "The queue to move it to."),
+}
+_UPDATE = Contract("Change a job", JobRow, body=_CHANGES, refusals=(409,), repeatable=True)
+
+
+class Ordered(Struct):
+    """The jobs for which it was done, and why it was not for each of the rest."""
+
+    jobs: list[JobRow]
+    refused: list[str]
 
 
 def _cancel(key: str, caller: Caller, job: Job) -> JobRequest:
@@ -70,23 +92,26 @@ _ORDERS: dict[str, _Order] = {
 
 
 def _serve(verb: str, order: _Order) -> None:
-    @route("POST", f"/v1/jobs/{{job}}/{verb}", Clearance.USER)
+    one = Contract(f"{verb.title()} a job", JobRow, refusals=(409,), repeatable=True)
+    many = Contract(f"{verb.title()} jobs", Ordered, body=_NAMES, repeatable=True)
+
+    @route("POST", f"/v1/jobs/{{job}}/{verb}", Clearance.USER, one)
     async def order_one(backend: Backend, request: Request) -> Response:
         return await _order_one(backend, request, verb, order)
 
-    @route("POST", f"/v1/jobs/{verb}", Clearance.USER)
+    @route("POST", f"/v1/jobs/{verb}", Clearance.USER, many)
     async def order_many(backend: Backend, request: Request) -> Response:
         with fields_of(await read_json(request)) as body:
             names: list[str] = body.need("jobs", _names, [])
         found, refusals = await _order(backend, request, names, verb, order)
-        return reply({"jobs": rows_of(found), "refused": [str(each) for each in refusals]})
+        return reply(Ordered(rows_of(found), [str(each) for each in refusals]))
 
 
 for _verb in _ORDERS:
     _serve(_verb, _ORDERS[_verb])
 
 
-@route("PATCH", "/v1/jobs/{job}", Clearance.USER)
+@route("PATCH", "/v1/jobs/{job}", Clearance.USER, _UPDATE)
 async def update(backend: Backend, request: Request) -> Response:
     with fields_of(await read_json(request)) as body:
         limit = body.take("time_limit", f.within(parse_duration, 1, limits.DURATION_MS), None)

@@ -8,37 +8,65 @@ from starlette.responses import Response
 
 from gangline.api.backend import Backend
 from gangline.api.caller import caller_of
+from gangline.api.contract import (
+    Contract,
+    JobDocument,
+    Key,
+)
 from gangline.api.http import Failure, count, fields_of, reply
+from gangline.api.paging import LIMIT, LINK, take_limit, with_link
 from gangline.api.routing import route
-from gangline.core.job_conditions import conditions, first_failure
-from gangline.core.queue_rows import why
-from gangline.core.rows import JobRow, job_rows, replica_rows
+from gangline.core.job_conditions import Condition, FirstFailure, conditions, first_failure
+from gangline.core.queue_rows import Why, why
+from gangline.core.rows import JobRow, ReplicaRow, job_rows, replica_rows
 from gangline.formats import fields as f
 from gangline.formats.jobs import job_document
 from gangline.model.access import Clearance
 from gangline.processors.listing import ACTIVE, FINISHED, JobFilter
 from gangline.processors.views import Found
 
-PAGE, LARGEST_PAGE = 1000, 10_000
 _STATES = {"active": ACTIVE, "finished": FINISHED} | {
     each: frozenset([each]) for each in sorted(ACTIVE | FINISHED)
 }
 
+FILTERS = {
+    "state": Key(str, f"One or more of these, with commas: {', '.join(_STATES)}."),
+    "user": Key(str, "Only this user's."),
+    "queue": Key(str, "Only those in this queue or below it."),
+    "project": Key(str, "Only this project's."),
+    "name": Key(str, "Only those of exactly this name."),
+    "search": Key(str, "Only those whose name holds this, in any letter case."),
+    "array": Key(str, "Only the members of this array."),
+}
+_BEFORE = {"before": Key(str, "Where the page begins, as the last page's `Link` gives it.")}
+_LIST = Contract(
+    "List jobs", list[JobRow], FILTERS | LIMIT | _BEFORE, refusals=(404,), headers=LINK
+)
 
-@route("GET", "/v1/jobs", Clearance.VIEWER)
+
+class JobDetails(JobRow, kw_only=True):
+    """Only its owner and administrators get the `spec`."""
+
+    attempt: int | None
+    retries_left: int
+    conditions: list[Condition]
+    first_failure: FirstFailure | None
+    placement: list[ReplicaRow]
+    spec: JobDocument | None
+
+
+@route("GET", "/v1/jobs", Clearance.VIEWER, _LIST)
 async def list_jobs(backend: Backend, request: Request) -> Response:
+    """The latest first. A page of a search may be short or empty and still not be the last."""
     with fields_of(dict(request.query_params)) as query:
         wanted = take_filter(query)
-        limit = query.take("limit", f.within(count, 1, LARGEST_PAGE), PAGE)
+        limit = take_limit(query)
         before = query.take("before", lambda text: [count(n) for n in f.text(text).split("-")], [])
     await backend.catch_up()
     wanted = in_full(backend, wanted, caller_of(request).user)
     found, rest = backend.views.list_jobs(wanted, limit, before)
     response = reply(rows_of(found))
-    if rest:
-        following = request.url.include_query_params(before="-".join(map(str, rest)))
-        response.headers["Link"] = f'<?{following.query}>; rel="next"'
-    return response
+    return with_link(response, request, before="-".join(map(str, rest))) if rest else response
 
 
 def take_filter(query: f.Fields) -> JobFilter:
@@ -62,24 +90,25 @@ def in_full(backend: Backend, wanted: JobFilter, user: str) -> JobFilter:
     )
 
 
-@route("GET", "/v1/jobs/{job}", Clearance.VIEWER)
+@route("GET", "/v1/jobs/{job}", Clearance.VIEWER, Contract("Show a job", JobDetails))
 async def show_job(backend: Backend, request: Request) -> Response:
     await backend.catch_up()
     caller = caller_of(request)
     state, job = find_job(backend, request.path_params["job"], caller.user)
     row = job_rows(state)(job)
-    details = {
-        "attempt": len(job.attempts) - 1 if job.attempts else None,
-        "retries_left": row.retries - row.retries_used,
-        "conditions": conditions(row),
-        "first_failure": first_failure(job),
-        "placement": replica_rows(job, len(job.attempts) - 1) if job.attempts else [],
-        "spec": job_document(job.spec) if job.spec.roles and caller.owns(job.user) else None,
-    }
-    return reply(msgspec.structs.asdict(row) | details)
+    details = JobDetails(
+        **msgspec.structs.asdict(row),
+        attempt=len(job.attempts) - 1 if job.attempts else None,
+        retries_left=row.retries - row.retries_used,
+        conditions=conditions(row),
+        first_failure=first_failure(job),
+        placement=replica_rows(job, len(job.attempts) - 1) if job.attempts else [],
+        spec=job_document(job.spec) if job.spec.roles and caller.owns(job.user) else None,
+    )
+    return reply(details)
 
 
-@route("GET", "/v1/jobs/{job}/why", Clearance.VIEWER)
+@route("GET", "/v1/jobs/{job}/why", Clearance.VIEWER, Contract("Why a job waits", Why))
 async def explain(backend: Backend, request: Request) -> Response:
     await backend.catch_up()
     state, job = find_job(backend, request.path_params["job"], caller_of(request).user)

@@ -10,6 +10,13 @@ from starlette.websockets import WebSocket
 from gangline.api.backend import Backend
 from gangline.api.caller import caller_of
 from gangline.api.calls import NODE_PATIENCE_S, accept
+from gangline.api.contract import (
+    Content,
+    Contract,
+    Count,
+    Key,
+    whole,
+)
 from gangline.api.http import Failure, count, fields_of
 from gangline.api.output import Missing, Reader, Source, source_of
 from gangline.api.routes.jobs import find_job
@@ -19,12 +26,29 @@ from gangline.formats import fields as f
 from gangline.model.access import Clearance
 from gangline.model.units import parse_whole
 from gangline.processors.views import Found
+from gangline.sim.machine import SIMULATED_LABEL
 from gangline.wire.channel import Channel
 from gangline.wire.sessions import Begin, Done, Failed, Note, Unread
 from gangline.wire.tasks import until_first_ends
 
 PART_BYTES = 4 * 1024 * 1024
 TRY_AGAIN_S, AFTER_REFUSAL_S = 1, 10
+
+_READ = Contract(
+    "Read a replica's output",
+    Content("text/plain"),
+    {
+        "replica": Key(Count, "Its rank; 0 by default."),
+        "attempt": Key(Count, "The latest by default."),
+        "offset": Key(Count, "The first byte to give."),
+        "tail": Key(Count, "Begin so many lines before the end."),
+        "patience": Key(
+            whole(1, 60), f"Seconds to wait for the node; {NODE_PATIENCE_S} by default."
+        ),
+    },
+    refusals=(409, 502, 504),
+    headers={"Next-Offset": "Where to go on."},
+)
 
 
 class _Wanted:
@@ -75,8 +99,9 @@ async def _read_to_end(reader: Reader, job: Job, attempt: int, source: Source) -
             raise
 
 
-@route("GET", "/v1/jobs/{job}/logs", Clearance.USER)
+@route("GET", "/v1/jobs/{job}/logs", Clearance.USER, _READ)
 async def read_log(backend: Backend, request: Request) -> Response:
+    """Up to 4 MiB, and nothing at its end."""
     wanted = _Wanted(request)
     found, attempt = await _find(backend, request, wanted)
     body, start = bytearray(), wanted.offset
@@ -93,6 +118,8 @@ async def read_log(backend: Backend, request: Request) -> Response:
     reader = Reader(backend, found, wanted.offset, wanted.tail, keep, wanted.patience_s)
     source = source_of(found, attempt, wanted.rank)
     assert source
+    if (node := found.state.nodes.get(source.node)) and SIMULATED_LABEL in node.registration.labels:
+        raise Failure(404, f"{node.name} is simulated, so its replicas have no output")
     with contextlib.suppress(_Full):
         await _read_to_end(reader, found.job, attempt, source)
     headers = {"X-Content-Type-Options": "nosniff", "Next-Offset": str(start + len(body))}

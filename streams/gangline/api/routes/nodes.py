@@ -2,18 +2,29 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import lru_cache
 
+from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
 
 from gangline.api.backend import Backend
 from gangline.api.caller import caller_of
+from gangline.api.contract import (
+    Contract,
+    Count,
+    Duration,
+    Key,
+    Keys,
+    whole,
+)
 from gangline.api.http import Failure, count, fields_of, read_json, reply, request_id
-from gangline.api.routing import route
+from gangline.api.paging import LINK, PAGING, Page
+from gangline.api.routing import Handler, route
 from gangline.core.records import Node
-from gangline.core.rows import node_row
+from gangline.core.rows import NodeRow, node_row
 from gangline.core.state import State
-from gangline.core.upkeep import upkeep_of
+from gangline.core.upkeep import Upkeep, upkeep_of
 from gangline.formats import fields as f
 from gangline.model import limits
 from gangline.model.access import Clearance
@@ -26,23 +37,69 @@ from gangline.wire.topics import Topic
 
 Found = list[tuple[State, Node]]
 
+_LIST_OF_NODES = "Names, with commas and ranges such as `gpu-[01-16]`."
+_NODES = {"nodes": Key(list[str] | str, _LIST_OF_NODES, required=True)}
+_LIST = Contract(
+    "List nodes",
+    list[NodeRow],
+    {"nodes": Key(str, _LIST_OF_NODES)} | PAGING,
+    refusals=(404,),
+    headers=LINK,
+)
+_UPKEEP = Contract("Whether nodes are fit for upkeep", list[Upkeep], body=_NODES, refusals=(404,))
+_SERVICE = {
+    "service": Key(Service, "What it may do from now on.", required=True),
+    "reason": Key(str, "For others to read."),
+    "deadline": Key(Duration, "For `draining`: how long its jobs may run on."),
+}
+_FAULT = {
+    "code": Key(str, "Such as `xid-79`.", required=True),
+    "device": Key(Count, "Its index. Without one, the fault is the whole node's."),
+    "kind": Key(FaultKind, "`occur`, the default, lasts until a `recover`."),
+    "message": Key(str, "Detail, for people."),
+    "severity": Key(whole(0, 3), "Decides for a code that no table knows."),
+}
+_RESET = {"device": Key(Count, "Its index.", required=True)}
+_RELEASE = {"device": Key(Count, "Its index. Without one, the whole node is released.")}
 
-@route("GET", "/v1/nodes", Clearance.VIEWER)
+
+def _action(name: str, summary: str, keys: Keys) -> Callable[[Handler], Handler]:
+    one = Contract(summary, NodeRow, body=keys, refusals=(404, 409), repeatable=True)
+    many = replace(
+        one, summary=f"{summary}, for each", answer=list[NodeRow], body=_NODES | {**keys}
+    )
+
+    def register(handler: Handler) -> Handler:
+        route("POST", f"/v1/nodes/{name}", Clearance.ADMIN, many)(handler)
+        return route("POST", f"/v1/nodes/{{node}}/{name}", Clearance.ADMIN, one)(handler)
+
+    return register
+
+
+@route("GET", "/v1/nodes", Clearance.VIEWER, _LIST)
 async def list_nodes(backend: Backend, request: Request) -> Response:
     with fields_of(dict(request.query_params)) as query:
-        names = query.take("nodes", _node_list, None)
+        names, page = query.take("nodes", _node_list, None), Page(request, query)
     await backend.catch_up()
     if names is None:
-        names = sorted({name for each in backend.views.states for name in each.nodes}, key=natural)
-    return reply([node_row(*each) for each in _find(backend, names)])
+        names = _in_order(frozenset().union(*(each.nodes for each in backend.views.states)))
+    else:
+        names = sorted({node.name for _, node in _find(backend, names)}, key=natural)
+    return page.reply(names, str, lambda name: node_row(*_find(backend, [name])[0]), natural)
 
 
-@route("GET", "/v1/nodes/{node}", Clearance.VIEWER)
+@lru_cache(maxsize=1)
+def _in_order(names: frozenset[str]) -> list[str]:
+    """Sorted once for all the pages."""
+    return sorted(names, key=natural)
+
+
+@route("GET", "/v1/nodes/{node}", Clearance.VIEWER, Contract("Show a node", NodeRow))
 async def show_node(backend: Backend, request: Request) -> Response:
     return _rows(request, await _find_now(backend, [request.path_params["node"]]))
 
 
-@route("POST", "/v1/nodes/upkeep", Clearance.ADMIN)
+@route("POST", "/v1/nodes/upkeep", Clearance.ADMIN, _UPKEEP)
 async def show_upkeep(backend: Backend, request: Request) -> Response:
     """Changes nothing; a list of nodes can be too long for a URL."""
     with fields_of(await read_json(request)) as body:
@@ -50,8 +107,7 @@ async def show_upkeep(backend: Backend, request: Request) -> Response:
     return reply([upkeep_of(node) for _, node in await _find_now(backend, names)])
 
 
-@route("POST", "/v1/nodes/service", Clearance.ADMIN)
-@route("POST", "/v1/nodes/{node}/service", Clearance.ADMIN)
+@_action("service", "Open, cordon, drain or decommission a node", _SERVICE)
 async def set_service(backend: Backend, request: Request) -> Response:
     with fields_of(await read_json(request)) as body:
         names = _names(request, body)
@@ -62,8 +118,7 @@ async def set_service(backend: Backend, request: Request) -> Response:
     return await _order(backend, request, found, SetService, service, reason, deadline)
 
 
-@route("POST", "/v1/nodes/reset", Clearance.ADMIN)
-@route("POST", "/v1/nodes/{node}/reset", Clearance.ADMIN)
+@_action("reset", "Reset a device of a node", _RESET)
 async def reset_device(backend: Backend, request: Request) -> Response:
     with fields_of(await read_json(request)) as body:
         names, device = _names(request, body), body.need("device", count, 0)
@@ -71,16 +126,14 @@ async def reset_device(backend: Backend, request: Request) -> Response:
     return await _order(backend, request, found, ResetDevice, device)
 
 
-@route("POST", "/v1/nodes/release", Clearance.ADMIN)
-@route("POST", "/v1/nodes/{node}/release", Clearance.ADMIN)
+@_action("release", "End a node's isolation and dismiss its faults", _RELEASE)
 async def release(backend: Backend, request: Request) -> Response:
     with fields_of(await read_json(request)) as body:
         names, device = _names(request, body), body.take("device", count, None)
     return await _order(backend, request, await _find_now(backend, names, device), Release, device)
 
 
-@route("POST", "/v1/nodes/faults", Clearance.ADMIN)
-@route("POST", "/v1/nodes/{node}/faults", Clearance.ADMIN)
+@_action("faults", "Raise or clear a fault on a node", _FAULT)
 async def publish_fault(backend: Backend, request: Request) -> Response:
     with fields_of(await read_json(request)) as body:
         names = _names(request, body)

@@ -12,20 +12,47 @@ from starlette.responses import Response
 
 from gangline.api.accounts import Accounts
 from gangline.api.backend import Backend
+from gangline.api.contract import (
+    AnyOf,
+    Contract,
+    Key,
+    shaped,
+)
 from gangline.api.http import Failure, fields_of, reply
 from gangline.api.routing import route
 from gangline.formats import fields as f
 from gangline.model.access import Clearance
-from gangline.reports.columns import COLUMNS
+from gangline.reports import columns as c
 from gangline.reports.tables import Scene, report_rows
 from gangline.reports.terms import Stamp
-from gangline.reports.usage.ledger import By
+from gangline.reports.usage.ledger import FIGURES, By
 from gangline.reports.usage.periods import read_period
 
 USAGE_PATIENCE_S = 100
 
+_USAGE_ROW = {
+    "type": "object",
+    "properties": {each: {"type": "string"} for each in get_args(By)}
+    | {each: {"type": "number"} for each in FIGURES}
+    | {each: {"type": "string"} for each in ("from", "to")},
+}
+_USAGE = Contract(
+    "Device hours by user, queue or project",
+    shaped({"type": "array", "items": _USAGE_ROW}),
+    {
+        "by": Key(By, "What a row is for; `user` by default."),
+        "from": Key(str, "The period's start, as `gangline report usage` takes it."),
+        "to": Key(str, "Its end."),
+        "timezone": Key(str, "In which dates are meant; UTC by default."),
+    },
+)
+_TABLE = Contract(
+    "A flat table of the cluster",
+    AnyOf(list[c.NodeRow], list[c.RequestRow], list[c.SlotRow], list[c.SummaryRow]),
+)
 
-@route("GET", "/v1/reports/usage", Clearance.VIEWER)
+
+@route("GET", "/v1/reports/usage", Clearance.VIEWER, _USAGE)
 async def show_usage(backend: Backend, request: Request) -> Response:
     with fields_of(dict(request.query_params)) as query:
         by: By = query.take("by", f.choice({each: each for each in get_args(By)}), "user")
@@ -37,10 +64,11 @@ async def show_usage(backend: Backend, request: Request) -> Response:
         return reply(await _accounts(backend).usage(by, period))
 
 
-@route("GET", "/v1/reports/{report}", Clearance.VIEWER)
+@route("GET", "/v1/reports/{report}", Clearance.VIEWER, _TABLE)
 async def show_report(backend: Backend, request: Request) -> Response:
-    if (name := request.path_params["report"]) not in COLUMNS:
-        raise Failure(404, f"no report is named {name}; there are {', '.join(COLUMNS)}, usage")
+    """It comes whole and not in pages, so that all its rows are of one moment."""
+    if (name := request.path_params["report"]) not in c.COLUMNS:
+        raise Failure(404, f"no report is named {name}; there are {', '.join(c.COLUMNS)}, usage")
     await backend.catch_up()
     stamp = Stamp(backend.bus.settings.cluster, round(time.time(), 3))
     rows = report_rows(name, Scene.of(backend.views.states), stamp)

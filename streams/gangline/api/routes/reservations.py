@@ -2,15 +2,16 @@
 
 import time
 from datetime import UTC
-from typing import Any
 
-import msgspec
+from msgspec.structs import asdict, replace
 from starlette.requests import Request
 from starlette.responses import Response
 
 from gangline.api.backend import Backend
 from gangline.api.caller import caller_of
+from gangline.api.contract import Contract, Key, ReservationDocument, ref, shaped
 from gangline.api.http import Failure, fields_of, read_json, reply, request_id
+from gangline.api.paging import LINK, PAGING, Page
 from gangline.api.routing import route
 from gangline.core.reservations.calendar import Reservation
 from gangline.core.reservations.rows import ReservationRow, reservation_row
@@ -29,7 +30,27 @@ from gangline.wire.journal import Cursor
 from gangline.wire.topics import Topic
 
 
-@route("GET", "/v1/reservations", Clearance.VIEWER)
+class ReservationDetails(ReservationRow, kw_only=True):
+    definition: ReservationDocument
+
+
+_FILTERS = {
+    "from": Key(str, "Only those that hold anything from this time on."),
+    "until": Key(str, "Only those that begin by this time."),
+    "queue": Key(str, "Only this queue's."),
+    "user": Key(str, "Only this user's."),
+}
+_DRY_RUN = {"dry_run": Key(bool, "Book nothing, and answer with what would be booked.")}
+_LIST = Contract("List reservations", list[ReservationRow], _FILTERS | PAGING, headers=LINK)
+_SHOW = Contract("Show a reservation", ReservationDetails)
+_DELETE = Contract("Delete a reservation", ReservationRow, refusals=(409,), repeatable=True)
+_ADD = replace(_DELETE, summary="Book", query=_DRY_RUN, body=ReservationDocument, statuses=(201,))
+_UPDATE = replace(
+    _DELETE, summary="Change a reservation", query=_DRY_RUN, body=shaped(ref("ReservationChange"))
+)
+
+
+@route("GET", "/v1/reservations", Clearance.VIEWER, _LIST)
 async def list_reservations(backend: Backend, request: Request) -> Response:
     clock = _clock()
     with fields_of(dict(request.query_params)) as query:
@@ -38,6 +59,7 @@ async def list_reservations(backend: Backend, request: Request) -> Response:
         queue, user = query.take("queue", f.word, None), query.take("user", f.word, None)
         if since is not None and until is not None and until < since:
             query.complain("until", "is before `from`")
+        page = Page(request, query)
     await backend.catch_up()
     queue = queue and (backend.policy.queue_named(queue) or queue)
     first = clock.now if since is None else since
@@ -49,20 +71,24 @@ async def list_reservations(backend: Backend, request: Request) -> Response:
         if since is None or any(each.bookings(since, until + 1 if until else 2**62))
         if until is None or each.start <= until
     ]
-    return reply(sorted(rows, key=lambda row: (row.start, row.name, row.id)))
+    return page.reply(sorted(rows, key=_place), _place)
 
 
-@route("GET", "/v1/reservations/{reservation}", Clearance.VIEWER)
+def _place(row: ReservationRow) -> str:
+    return f"{row.start or 0:017.3f} {row.name} {row.id}"
+
+
+@route("GET", "/v1/reservations/{reservation}", Clearance.VIEWER, _SHOW)
 async def show_reservation(backend: Backend, request: Request) -> Response:
     await backend.catch_up()
     state, found = _find(backend, request.path_params["reservation"])
-    row: dict[str, Any] = msgspec.structs.asdict(_row(state, found))
-    return reply(row | {"definition": reservation_document(found.spec)})
+    row = asdict(_row(state, found))
+    return reply(ReservationDetails(**row, definition=reservation_document(found.spec)))
 
 
-@route("POST", "/v1/reservations", Clearance.USER)
+@route("POST", "/v1/reservations", Clearance.USER, _ADD)
 async def add_reservation(backend: Backend, request: Request) -> Response:
-    caller = caller_of(request)
+    caller, dry_run = caller_of(request), _is_dry_run(request)
     with fields_of(await read_json(request)) as fields:
         spec = take_reservation(fields, _clock())
     await backend.catch_up()
@@ -71,11 +97,12 @@ async def add_reservation(backend: Backend, request: Request) -> Response:
         if other is not state and spec.name in other.calendar.open:
             raise Failure(409, f"name: pool {other.pool.number} has one named {spec.name}")
     order = AddReservation(request_id(request), caller.user, spec, caller.is_admin)
-    return reply(await _book(backend, request, state, order), 201)
+    return reply(await _book(backend, state, order, dry_run), 201)
 
 
-@route("PATCH", "/v1/reservations/{reservation}", Clearance.USER)
+@route("PATCH", "/v1/reservations/{reservation}", Clearance.USER, _UPDATE)
 async def update_reservation(backend: Backend, request: Request) -> Response:
+    dry_run = _is_dry_run(request)
     body, caller, clock = await read_json(request), caller_of(request), _clock()
     await backend.catch_up()
     state, old = _find(backend, request.path_params["reservation"])
@@ -85,10 +112,10 @@ async def update_reservation(backend: Backend, request: Request) -> Response:
     if _pool_of(backend, request, spec) is not state:
         raise Refused("queue: is in another pool; add a reservation there, and delete this one")
     order = UpdateReservation(request_id(request), caller.user, old.id, spec, caller.is_admin)
-    return reply(await _book(backend, request, state, order))
+    return reply(await _book(backend, state, order, dry_run))
 
 
-@route("DELETE", "/v1/reservations/{reservation}", Clearance.USER)
+@route("DELETE", "/v1/reservations/{reservation}", Clearance.USER, _DELETE)
 async def delete_reservation(backend: Backend, request: Request) -> Response:
     await backend.catch_up()
     caller, (state, old) = caller_of(request), _find(backend, request.path_params["reservation"])
@@ -98,11 +125,14 @@ async def delete_reservation(backend: Backend, request: Request) -> Response:
     return reply(_row(state, state.reservations.get(old.id, old)))
 
 
-async def _book(
-    backend: Backend, request: Request, state: State, order: AddReservation | UpdateReservation
-) -> ReservationRow:
+def _is_dry_run(request: Request) -> bool:
     with fields_of(dict(request.query_params)) as query:
-        dry_run = query.take("dry_run", f.flag, False)
+        return query.take("dry_run", f.flag, False)
+
+
+async def _book(
+    backend: Backend, state: State, order: AddReservation | UpdateReservation, dry_run: bool
+) -> ReservationRow:
     if dry_run:
         state, _ = snapshots.unpack(snapshots.pack(state, Cursor()))
         step(state, _clock().now, [order])

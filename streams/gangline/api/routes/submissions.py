@@ -1,58 +1,103 @@
 """The route that takes jobs in."""
 
+from typing import Any
+
+from msgspec import Struct
 from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
 
 from gangline.api.backend import Backend
 from gangline.api.caller import caller_of
-from gangline.api.dry_run import try_out
-from gangline.api.http import fields_of, read_body, read_json, reply, request_id
+from gangline.api.contract import (
+    AnyOf,
+    Contract,
+    Key,
+    ref,
+    shaped,
+)
+from gangline.api.dry_run import Trial, try_out
+from gangline.api.fairness import read_aside, room_for
+from gangline.api.http import Failure, fields_of, json_in, read_body, reply, request_id
 from gangline.api.routes.jobs import find_job, rows_of
 from gangline.api.routing import route
+from gangline.core.rows import JobRow
 from gangline.core.sharing.tree import admit
 from gangline.core.state import State
 from gangline.formats import fields as f
 from gangline.formats.documents import parse_documents
-from gangline.formats.jobs import read_jobs
+from gangline.formats.jobs import Jobs, read_jobs
 from gangline.model.access import Clearance
 from gangline.model.jobs import After, JobSpec
 from gangline.model.requests import SubmitJob
 from gangline.wire.topics import Topic
 
+_FOREIGN = {
+    "type": "object",
+    "description": "A Kubernetes manifest (docs/manifests.md) or a Hippo request (docs/hippo.md).",
+}
+_ONE = {"anyOf": [ref("Job"), _FOREIGN]}
 
-@route("POST", "/v1/jobs", Clearance.USER)
+
+class Submitted(Struct):
+    """`notes` name what the jobs ask for and will not get."""
+
+    jobs: list[Any]
+    notes: list[str]
+
+
+_SUBMIT = Contract(
+    "Submit jobs",
+    AnyOf(list[JobRow], list[Trial], Submitted),
+    {
+        "dry_run": Key(bool, "Queue nothing, and answer 200 with what would happen."),
+        "notes": Key(bool, "Answer with the rows as `jobs`, and with `notes`."),
+    },
+    shaped({"anyOf": [ref("Job"), _FOREIGN, {"type": "array", "items": _ONE}]}),
+    statuses=(200, 201),
+    headers={"Gangline-Notes": "How many notes there are, if any."},
+    refusals=(409,),
+    takes_yaml=True,
+    repeatable=True,
+)
+
+
+@route("POST", "/v1/jobs", Clearance.USER, _SUBMIT)
 async def submit(backend: Backend, request: Request) -> Response:
+    """All are queued, or none."""
     with fields_of(dict(request.query_params)) as query:
         dry_run, with_notes = (query.take(key, f.flag, False) for key in ("dry_run", "notes"))
-    if "yaml" in request.headers.get("content-type", ""):
-        documents = parse_documents(await read_body(request), "request")
-    else:
-        documents = [await read_json(request)]
-    specs, notes = read_jobs(documents, "request", "")
+    caller, key, body = caller_of(request), request_id(request), await read_body(request)
+    is_yaml = "yaml" in request.headers.get("content-type", "")
+    specs, notes = await read_aside(caller.user, len(body), lambda: _read(body, is_yaml))
     plain = all(
         spec.queue == "default" and not (spec.after or spec.priority_class) for spec in specs
     )
     if dry_run or backend.policy.queues or not plain:
         await backend.catch_up()  # what it names may have been added or changed a moment ago
-    caller, key = caller_of(request), request_id(request)
     caller.must_use_queues(backend.policy, (spec.queue for spec in specs))
     requests = [
         (state, SubmitJob(f"{key}/{n}", caller.user, spec))
         for n, (state, spec) in enumerate(_admitted(backend, caller.user, specs))
     ]
-    rows: object
+    rows: list[Any]
     if dry_run:
         rows = try_out(requests)
     else:
-        answers = await backend.ask(Topic.JOBS, requests)
+        with room_for(caller.user, requests, backend.views.states):
+            answers = await backend.ask(Topic.JOBS, requests)
+        if crashes := [each.refusal or "" for each in answers if each.job is None]:
+            raise Failure(500, *crashes[: f.MOST_PROBLEMS])
         rows = rows_of([find_job(backend, each.job or "") for each in answers])
-    response = reply(
-        {"jobs": rows, "notes": notes} if with_notes else rows, 200 if dry_run else 201
-    )
+    response = reply(Submitted(rows, notes) if with_notes else rows, 200 if dry_run else 201)
     if notes:
         response.headers["Gangline-Notes"] = str(len(notes))
     return response
+
+
+def _read(body: bytes, is_yaml: bool) -> Jobs:
+    documents = parse_documents(body, "request") if is_yaml else [json_in(body)]
+    return read_jobs(documents, "request", "")
 
 
 def _admitted(backend: Backend, user: str, specs: list[JobSpec]) -> list[tuple[State, JobSpec]]:
