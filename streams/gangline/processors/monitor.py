@@ -1,7 +1,8 @@
 """The Faust application around `Tenure`, with the node table in RocksDB.
 
 Faust only reads plain topics and keeps the table. It touches no transaction, and what the monitor
-says goes through an idempotent producer of our own.
+says goes through an idempotent producer of our own. News leaves at once; the table is written at
+each tick, and only then are offsets committed.
 """
 
 import asyncio
@@ -14,13 +15,14 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-import faust
 from aiokafka.errors import KafkaError
+from faust.types import TP
 
 from gangline.model.faults import FaultEvent
 from gangline.model.housekeeping import DeadLetter
 from gangline.model.nodes import Heartbeat, MonitorGap, NodeReport, Tick
-from gangline.processors.table_folder import choose_store, discard_if_at_fault
+from gangline.processors.faust_app import application, commit, run_of
+from gangline.processors.table_folder import discard_if_at_fault
 from gangline.processors.tenure import Tenure, node_of
 from gangline.processors.watch import TICK_MS, TooManyFaults
 from gangline.wire.bus import Bus, Producer, Record, dead_letter
@@ -28,7 +30,7 @@ from gangline.wire.codec import Unreadable, encode
 from gangline.wire.framing import unframe
 from gangline.wire.readiness import announce_ready
 from gangline.wire.tasks import until_first_ends
-from gangline.wire.topics import LARGEST_RECORD_BYTES, Topic
+from gangline.wire.topics import Topic
 
 log = logging.getLogger(__name__)
 
@@ -40,16 +42,28 @@ class Deaf(Exception):
     """Kafka answers, and Faust hands over nothing. It can hang so after a rebalance."""
 
 
+class _Hold:
+    """A tenure, and what it has absorbed since the table was last written."""
+
+    def __init__(self, tenure: Tenure) -> None:
+        self.tenure = tenure
+        self.rows: dict[bytes, bytes | None] = {}
+        self.offsets: dict[TP, int] = {}
+
+
 class Monitor:
     def __init__(self, bus: Bus, producer: Producer, folder: Path) -> None:
         self._bus, self._producer = bus, producer
-        self._tenures: dict[int, Tenure] = {}
+        self._generation: int | None = None
+        self._holds: dict[int, _Hold] = {}
+        # Offsets up to which the table has all that was read.
+        self._written: dict[TP, int] = {}
         # An unchanged heartbeat is the same bytes, and need not be decoded again.
-        self._last_beats: dict[bytes, tuple[bytes, Heartbeat]] = {}
+        self._last_beats: dict[bytes, tuple[bytes, Heartbeat, int]] = {}
         self._unheard_s: Counter[int] = Counter()  # by partition
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._heartbeats, self._faults = bus.name(Topic.HEARTBEATS), bus.name(Topic.FAULTS)
-        self._app = app = _application(bus, folder)
+        self._app = app = application(bus, folder)
         self._table = app.Table(
             "nodes",
             key_type=bytes,
@@ -62,9 +76,9 @@ class Monitor:
                 "write_buffer_size": 4 << 20,
             },
         )
-        app.agent(app.topic(self._heartbeats, self._faults), name="watch")(self._consume)
-        app.on_rebalance_complete.connect(self._forget_tenures)
-        app.on_partitions_revoked.connect(self._forget_tenures)
+        app.agent(app.topic(self._heartbeats, self._faults, acks=False), name="watch")(
+            self._consume
+        )
 
     async def run(self) -> None:
         await self._bus.publish_schemas(self._producer, NodeReport, MonitorGap, Tick, DeadLetter)
@@ -87,7 +101,7 @@ class Monitor:
         numbers = range(self._bus.layout.node_partitions)
         while True:
             await asyncio.sleep(1)
-            expected = list(numbers if self._app.rebalancing else self._tenures)
+            expected = list(numbers if self._app.rebalancing else self._holds)
             self._unheard_s = Counter({n: self._unheard_s[n] + 1 for n in expected})
             if late := [n for n in expected if self._unheard_s[n] > 2]:
                 with contextlib.suppress(KafkaError):
@@ -98,88 +112,109 @@ class Monitor:
     async def _note_recovery(self, _: Any) -> None:
         self._unheard_s.clear()
 
-    async def _forget_tenures(self, *_: Any, **__: Any) -> None:
-        self._tenures.clear()
-        self._last_beats.clear()
-
     async def _tick(self) -> None:
         if self._app.rebalancing:
             return
         numbers = [n for topic, n in self._app.consumer.assignment() if topic == self._heartbeats]
         await asyncio.gather(*map(self._send_ticks, numbers))
-        if all(tenure.caught_up for tenure in self._tenures.values()):
+        if all(hold.tenure.caught_up for hold in self._holds.values()):
             announce_ready()
+        if self._written and not self._app.rebalancing:
+            offsets, self._written = self._written, {}
+            await commit(self._app, offsets)
 
     async def _send_ticks(self, partition: int) -> None:
-        for topic, tick in self._tenure(partition).ticks():
+        for topic, tick in self._hold(partition).tenure.ticks():
             name = self._bus.name(topic)
             await self._producer.send_and_wait(name, encode(tick), partition=partition)
 
-    def _tenure(self, partition: int) -> Tenure:
-        if partition not in self._tenures:
+    def _hold(self, partition: int) -> _Hold:
+        # After a rebalance Faust reads again from the committed offsets.
+        if self._generation != self._app.consumer_generation_id:
+            self._generation = self._app.consumer_generation_id
+            self._holds, self._written, self._last_beats = {}, {}, {}
+        if partition not in self._holds:
             stored = [
                 (key, row)
                 for key, row in self._table.items()
                 if self._bus.partition_of(node_of(key)) == partition
             ]
-            self._tenures[partition] = Tenure(uuid.uuid4().hex, stored)
-        return self._tenures[partition]
+            self._holds[partition] = _Hold(Tenure(uuid.uuid4().hex, stored))
+        return self._holds[partition]
 
     async def _consume(self, stream: Any) -> None:
         async for event in stream.events():
             try:
-                unframe(event.message)
-                await self._absorb(event.message)
+                if event.message.generation_id == self._app.consumer_generation_id:
+                    await self._absorb(event.message.tp, run_of(event))
             except Exception as error:
-                # Faust would acknowledge the record and go on. A new tenure restates everything.
+                # Faust would go on with the next. A new tenure restates everything.
                 self._fail(error)
                 await asyncio.Future()
 
-    async def _absorb(self, record: Record) -> None:
-        self._unheard_s[record.partition] = 0
-        try:
-            message = await self._read(record)
-            if not isinstance(message, Tick):
-                home = self._bus.partition_of(message.node)
-                if home != record.partition:
-                    key = message.node.encode()
-                    await self._producer.send_and_wait(record.topic, record.value, key, home)
-                    return
-            tenure = self._tenure(record.partition)
-            source = Topic.FAULTS if record.topic == self._faults else Topic.HEARTBEATS
-            tenure.absorb(source, record.offset, _time(record), message)
-        except (Unreadable, TooManyFaults) as reason:
-            letter = dead_letter(record, reason)
-            sent = await self._producer.send(self._bus.name(Topic.DEAD_LETTERS), letter)
-            sent.add_done_callback(self._check_delivery)
-            return
-        if tenure.watch.outbox or tenure.watch.unsaved:
-            outbox, writes = tenure.take_output()
-            for pool, news in outbox:
-                about = news.heartbeat.node if isinstance(news, NodeReport) else "monitor gap"
-                topic = self._bus.name(Topic.NODE_CHANGES)
-                sent = await self._producer.send(topic, encode(news), about.encode(), pool)
-                sent.add_done_callback(self._check_delivery)
-            for key, row in writes:
-                if row is None:
-                    self._table.pop(key, None)
-                else:
-                    self._table[key] = row
+    async def _absorb(self, source: TP, run: list[Record]) -> None:
+        hold, ticked = self._hold(source.partition), False
+        topic = Topic.FAULTS if source.topic == self._faults else Topic.HEARTBEATS
+        tenure, known = hold.tenure, self._last_beats if topic is Topic.HEARTBEATS else {}
+        self._unheard_s[source.partition] = 0
+        for record in run:
+            unframe(record)
+            try:
+                message: Heartbeat | FaultEvent | Tick | None
+                if (
+                    (last := known.get(record.key))
+                    and last[0] == record.value
+                    and last[2] == source.partition
+                ):
+                    message = last[1]
+                elif (message := await self._read(topic, record)) is None:
+                    continue
+                tenure.absorb(topic, record.offset, record.timestamp, message)
+            except (Unreadable, TooManyFaults) as reason:
+                await self._send(Topic.DEAD_LETTERS, dead_letter(record, reason), None, 0)
+                continue
+            ticked |= type(message) is Tick
+            if tenure.watch.outbox or tenure.watch.unsaved:
+                outbox, writes = tenure.take_output()
+                hold.rows.update(writes)
+                for pool, news in outbox:
+                    about = news.heartbeat.node if isinstance(news, NodeReport) else "monitor gap"
+                    await self._send(Topic.NODE_CHANGES, encode(news), about.encode(), pool)
+        hold.offsets[source] = run[-1].offset + 1
+        if ticked and not self._app.rebalancing and hold is self._hold(source.partition):
+            self._write(hold)
 
-    async def _read(self, record: Record) -> Heartbeat | FaultEvent | Tick:
+    def _write(self, hold: _Hold) -> None:
+        for key, row in hold.rows.items():
+            if row is None:
+                self._table.pop(key, None)
+            else:
+                self._table[key] = row
+        self._written |= hold.offsets
+        hold.rows, hold.offsets = {}, {}
+
+    async def _read(self, topic: Topic, record: Record) -> Heartbeat | FaultEvent | Tick | None:
+        """None for one that was on the wrong partition, and has been passed on to its own."""
         message: Heartbeat | FaultEvent | Tick
-        if record.topic == self._faults:
+        if topic is Topic.FAULTS:
             message = await self._bus.decode(record.value, FaultEvent, Tick)
+        else:
+            message = await self._bus.decode(record.value, Heartbeat, Tick)
+        if isinstance(message, Tick):
             return message
-        last_beats = self._last_beats
-        if (last := last_beats.get(record.key)) and last[0] == record.value:
-            return last[1]
-        message = await self._bus.decode(record.value, Heartbeat, Tick)
+        key, home = message.node.encode(), self._bus.partition_of(message.node)
+        if home != record.partition:
+            await self._producer.send_and_wait(record.topic, record.value, key, home)
+            return None
         if isinstance(message, Heartbeat):
             if (pool := message.registration.pool) >= self._bus.layout.pools:
                 raise Unreadable(f"{message.node} names pool {pool}, which does not exist")
-            last_beats[message.node.encode()] = (record.value, message)
+            self._last_beats[key] = (record.value, message, home)
         return message
+
+    async def _send(self, topic: Topic, data: bytes, key: bytes | None, partition: int) -> None:
+        sent = await self._producer.send(self._bus.name(topic), data, key, partition)
+        sent.add_done_callback(self._check_delivery)
 
     def _check_delivery(self, sent: asyncio.Future[Any]) -> None:
         if not sent.cancelled() and (error := sent.exception()):
@@ -188,42 +223,6 @@ class Monitor:
     def _fail(self, error: BaseException) -> None:
         if not self._failure.done():
             self._failure.set_exception(error)
-
-
-def _time(record: Record) -> int:
-    return round(float(record.timestamp) * 1000)
-
-
-def _application(bus: Bus, folder: Path) -> Any:
-    settings, context = bus.settings, bus.settings.ssl_context()
-    credentials: Any = context and faust.SSLCredentials(context)
-    if settings.sasl_username:
-        credentials = faust.SASLCredentials(
-            username=settings.sasl_username,
-            password=settings.password(),
-            mechanism=settings.sasl_mechanism,
-            ssl_context=context,
-        )
-    return faust.App(
-        f"{settings.cluster}.monitor",
-        broker=[f"kafka://{broker}" for broker in settings.brokers.split(",")],
-        broker_credentials=credentials,
-        broker_session_timeout=settings.group_timeout_ms / 1000,
-        broker_heartbeat_interval=settings.group_timeout_ms / 6000,
-        broker_commit_interval=1.0,
-        broker_request_timeout=max(30.0, settings.group_timeout_ms / 1000),
-        broker_rebalance_timeout=20.0,
-        producer_max_request_size=LARGEST_RECORD_BYTES,
-        store=choose_store(folder),
-        datadir=folder,
-        key_serializer="raw",
-        value_serializer="raw",
-        table_standby_replicas=0,
-        topic_allow_declare=False,
-        topic_disable_leader=True,
-        web_enabled=False,
-        loop=asyncio.get_running_loop(),
-    )
 
 
 async def serve(bus: Bus, folder: Path) -> None:
