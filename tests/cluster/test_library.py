@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import uuid
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -31,11 +32,13 @@ def gl(shared_cluster):
 def example(cluster, name, *args):
     command = [sys.executable, "-X", "dev", EXAMPLES / name, *args]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen(command, env=cluster.env, text=True, **pipes)
+    # A shell's background job ignores SIGINT, and would hand that down.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    return subprocess.Popen(command, env=cluster.env, text=True, preexec_fn=heed, **pipes)
 
 
 def output_of(process):
-    out, errors = process.communicate(timeout=120)
+    out, errors = process.communicate(timeout=60)
     assert process.returncode == 0, errors
     assert "Traceback" not in errors and "Unclosed" not in errors, errors
     return out
