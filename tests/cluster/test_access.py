@@ -55,7 +55,7 @@ def test_an_agents_credential_cannot_ask_for_work_or_give_commands(cluster):
 def test_an_agents_credential_does_not_even_see_the_journal(cluster):
     seen = set(AdminClient(cluster.kafka("agent")).list_topics(timeout=20).topics)
     assert {name.removeprefix("gangline.") for name in seen} == {
-        *("commands", "gangs", "log-requests", "schemas"),
+        *("commands", "gangs", "log-requests", "schemas", "registry"),
         *("heartbeats", "faults"),
     }
 

@@ -8,7 +8,7 @@ from tests.support.outsider import read_all, send
 WRITTEN = ["heartbeats", "faults", "jobs", "node-changes", "journal", "commands", "log-requests"]
 
 
-def submission(serdes, name, **extra_field):
+def submission(serdes, name, /, **extra_field):
     role = {"name": "main", "program": {"command": ["echo", name]}}
     request = {"request": name, "user": "eve", "spec": {"name": name, "roles": [role]}}
     return serdes.write("jobs", "submit-job", request, **extra_field)

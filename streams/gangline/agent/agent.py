@@ -24,11 +24,10 @@ from gangline.agent.node import Node
 from gangline.agent.repairs import Repairer, RepairOptions
 from gangline.agent.sessions.switchboard import Switchboard
 from gangline.model.base import Refused
-from gangline.model.commands import Command, GangChunk
 from gangline.model.faults import FaultEvent
 from gangline.model.nodes import Heartbeat, Registration
-from gangline.model.rendezvous import Member
-from gangline.wire.bus import Bus, Consumer, Producer, Unreachable, connect
+from gangline.wire.bus import Bus, Producer, Unreachable, connect
+from gangline.wire.feed import CommandFeed, read_gang
 from gangline.wire.readiness import announce_ready
 from gangline.wire.settings import Settings
 from gangline.wire.tasks import until_first_ends
@@ -72,7 +71,7 @@ class Agent:
         self._beat: Heartbeat | None = None
         self._work = node.subscribe()
         self._may_connect = asyncio.Event()
-        # The rest of a backlog may stop what its beginning starts.
+        # What was sent while the agent was away may stop what it has yet to start.
         self._caught_up = False
         node.gates.append(lambda _: self._caught_up)
 
@@ -125,13 +124,13 @@ class Agent:
                 raise Refused(f"there is no pool {pool}: the cluster has {bus.layout.pools}")
             await bus.publish_schemas(producer, Heartbeat, FaultEvent)
             # The place to read from is fixed before the first heartbeat can draw an answer.
-            await self._position(bus, commands)
+            await self._position(feed := CommandFeed(bus, commands, self._node.ledger.node))
             send_fault = partial(self._send, bus, producer, Topic.FAULTS)
             await self._outbox.flush(send_fault)  # what is wrong goes before the offer of work
             await until_first_ends(
                 self._send_heartbeats(bus, producer),
                 self._outbox.deliver(send_fault),
-                self._obey(bus, commands),
+                self._obey(feed),
                 self._fetch_gangs(bus),
                 self._switchboard.listen(bus),
             )
@@ -160,46 +159,31 @@ class Agent:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(node.changed.wait(), offer.heartbeat_ms / 1000)
 
-    async def _position(self, bus: Bus, commands: Consumer) -> None:
+    async def _position(self, feed: CommandFeed) -> None:
         node = self._node
-        partition = bus.partition(Topic.COMMANDS, bus.partition_of(node.ledger.node))
-        first, end = await bus.beginning(partition), (await bus.ends([partition]))[partition]
-        if node.offset is None or not first <= node.offset <= end:
-            node.offset, node.ledger.wants_resync = end, True
+        if not await feed.open(node.offset):
+            node.offset, node.ledger.wants_resync = feed.offset, True
             # The decider answers a session's plea once, and that answer may be among what is gone.
             self._session, self._beat = uuid.uuid4().hex, None
-        commands.assign([partition])
-        commands.seek(partition, node.offset)
-        while node.offset < end:
-            await self._read_commands(bus, commands, 100)
-        self._act_on_backlog()
+        await self._take_backlog(feed, 0)
+        self._caught_up = True
+        node.act()
 
-    async def _obey(self, bus: Bus, commands: Consumer) -> None:
-        (partition,) = commands.assignment()
-        node, saved_at = self._node, time.monotonic()
+    async def _obey(self, feed: CommandFeed) -> None:
+        saved_at = time.monotonic()
         while True:
-            news = await self._read_commands(bus, commands, 10_000)
-            while (node.offset or 0) < (commands.last_stable_offset(partition) or 0):
-                news |= await self._read_commands(bus, commands, 100)
+            news = await self._take_backlog(feed, 10_000)
             if news or time.monotonic() - saved_at > SAVE_POSITION_S:
-                self._act_on_backlog()
+                self._node.act()
                 saved_at = time.monotonic()
 
-    async def _read_commands(self, bus: Bus, commands: Consumer, timeout_ms: int) -> bool:
-        """Enter one fetch in the ledger, and say whether any of it was for this node."""
-        (partition,) = commands.assignment()
-        key = self._node.ledger.node.encode()
-        fetched = (await commands.getmany(timeout_ms=timeout_ms)).get(partition, ())
-        ours = [record for record in fetched if record.key == key]
-        for record in ours:
-            self._caught_up = False
-            self._node.ledger.apply(await bus.decode_own(record, Command))
-        self._node.offset = await commands.position(partition)
-        return bool(ours)
-
-    def _act_on_backlog(self) -> None:
-        self._caught_up = True
-        self._node.act()
+    async def _take_backlog(self, feed: CommandFeed, wait_ms: int) -> bool:
+        """Enter it in the ledger, and say whether there was any."""
+        commands = await feed.backlog(wait_ms)
+        for command in commands:
+            self._node.ledger.apply(command)
+        self._node.offset = feed.offset
+        return bool(commands)
 
     async def _fetch_gangs(self, bus: Bus) -> None:
         """Apart from the rest, since it must not hold up heartbeats or stops."""
@@ -210,21 +194,8 @@ class Agent:
             node.gangs = {offset: node.gangs[offset] for offset in node.gangs if offset in wanted}
             for offset in sorted(wanted - node.gangs.keys()):
                 try:
-                    node.gangs[offset] = await self._read_gang(bus, offset)
+                    node.gangs[offset] = await read_gang(bus, node.ledger.pool, offset)
                 except OffsetOutOfRangeError:
                     node.give_up_gang(offset)
                 node.act()
             await self._work.wait()
-
-    async def _read_gang(self, bus: Bus, offset: int) -> list[Member]:
-        """A commit does not show on all partitions at once, so this may have to wait."""
-        partition = bus.partition(Topic.GANGS, self._node.ledger.pool)
-        members: list[Member] = []
-        async with bus.consumer() as consumer:
-            consumer.assign([partition])
-            consumer.seek(partition, offset)
-            while True:
-                chunk = await bus.decode_own(await consumer.getone(), GangChunk)
-                members += chunk.members
-                if chunk.last:
-                    return members

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import fastavro
 import msgspec
+from fastavro.read import SchemaResolutionError
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
 from gangline.wire.schemas import MESSAGES, Schema, full_name, schema_of
@@ -78,6 +79,11 @@ class Format:
             )
             record.update(rest)
             return self.from_avro(record)
+        except SchemaResolutionError as error:
+            raise Unreadable(
+                f"this {self.kind.__name__} holds something that this release does not know;"
+                " if a later one wrote it, upgrade"
+            ) from error
         except Exception as error:  # fastavro raises many kinds for malformed data
             cause = str(error)[:500] or type(error).__name__
             raise Unreadable(f"not a valid {self.kind.__name__}: {cause}") from error
