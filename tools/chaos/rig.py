@@ -63,7 +63,12 @@ class Part:
                 raise Stuck("the rig is being taken down")
             self._ready.unlink(missing_ok=True)
             self.process = subprocess.Popen(
-                self._command, env=self._env, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+                self._command,
+                env=self._env,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,  # so that Ctrl-C reaches only the rig
             )
             self.wanted = True
         return self

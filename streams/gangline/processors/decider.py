@@ -92,7 +92,7 @@ async def serve(bus: Bus, folder: Path, *, skip_expired: bool = False) -> None:
     seats: list[_Seat] = []
 
     def claims() -> Claims:
-        return {seat.pool: seat.follower.state.pool.step for seat in seats if seat.held.is_set()}
+        return {seat.pool: seat.follower.cursor.offset for seat in seats if seat.held.is_set()}
 
     def assigned(pools: set[int]) -> None:
         for seat in seats:

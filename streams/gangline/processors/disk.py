@@ -101,11 +101,14 @@ class Disk:
             if db:
                 # Not `items`, which takes a corrupt block for the end of the table.
                 cursor = db.iter()
-                cursor.seek(start)
-                while cursor.valid():
-                    yield cursor.key(), cursor.value()
-                    cursor.next()
-                cursor.status()
+                try:
+                    cursor.seek(start)
+                    while cursor.valid():
+                        yield cursor.key(), cursor.value()
+                        cursor.next()
+                    cursor.status()
+                finally:
+                    del cursor  # or a traceback would keep it, and with it the folder's lock
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[Rdict | None]:

@@ -5,6 +5,8 @@ import logging
 import time
 from collections.abc import Callable
 
+from aiokafka.errors import OffsetOutOfRangeError
+
 from gangline.core.records import Pool
 from gangline.core.state import State
 from gangline.model.journal import JournalRecord
@@ -78,7 +80,12 @@ class Follower:
         consumer.seek(self.partition, self.cursor.offset + 1)
 
     async def _take_fetched(self, consumer: Consumer, timeout_ms: int) -> None:
-        for record in (await consumer.getmany(timeout_ms=timeout_ms)).get(self.partition, ()):
+        try:
+            fetched = await consumer.getmany(timeout_ms=timeout_ms)
+        except OffsetOutOfRangeError:
+            self.sound = False  # we are ahead of the journal, as after Kafka was restored
+            raise
+        for record in fetched.get(self.partition, ()):
             await self.take(record)
 
     async def take(self, record: Record) -> None:
@@ -88,12 +95,14 @@ class Follower:
         )
         self._step.append((decoded, record))
         if decoded.last:
+            sound, self.sound = self.sound, False
             for part, raw in self._step:
                 fold(self.state, self.cursor, part, raw.value, raw.offset)
                 if self.observe:
                     self.observe(self.state, part, raw.timestamp)
                 self._events_unsaved += len(part.events)
             self._step.clear()
+            self.sound = sound
             if self._events_unsaved > SAVE_EVERY_EVENTS:
                 self.save()
 

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 STALL_S = 60
 POLL_MS = 100
 
-Claims = dict[int, int]  # for each pool that a member decides for, the step that it has reached
+Claims = dict[int, int]  # for each pool that a member decides for, the offset of its last commit
 
 
 def spread(pools: int, members: Mapping[str, Claims]) -> dict[str, list[int]]:
