@@ -12,8 +12,10 @@ from pathlib import Path
 import pytest
 from confluent_kafka import Producer
 
+from gangline.cli import tail
 from gangline.client import Device, Refused, Registration, StartReplica, StopReplica, connect
 from gangline.model.requests import SubmitJob
+from gangline.wire.topics import Topic
 from tests.support.cluster import eventually
 from tests.support.outsider import commands_for, encode, heartbeat, send
 
@@ -171,3 +173,13 @@ def test_tail_shows_what_cannot_be_read_and_keeps_hostile_text_as_text(shared_cl
     letters = cluster.call("tail", "dead-letters", f"--node={name}").stdout
     assert "Expected `int` >= 100" in letters and "it reads as Heartbeat {node: tailed" in letters
     assert "did you mean journal?" in cluster.call("tail", "jornal", status=1).stderr
+
+
+def test_every_topic_can_be_printed(shared_cluster, gl):
+    gl.wait(gl.submit(name="printed", command=["true"]), timeout=60)
+    for topic in Topic:
+        for message in gl.read(topic, last=1):
+            assert json.loads(tail._json(message))["offset"] == message.offset
+            assert tail._line(message).isprintable()
+    (row,) = gl.read("monitor-nodes-changelog", last=1, node="node-0")
+    assert row.key.startswith("node-0") and row.problem is None

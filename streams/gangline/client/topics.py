@@ -69,7 +69,7 @@ class TopicReader:
         self._bus, self._topic, self._wanted = bus, topic, wanted
         self._trouble: tuple[float, RegistryTrouble] | None = None
         # Gangline itself keys these by node, so the rest need not be decoded.
-        by_key = topic in (Topic.COMMANDS, Topic.LOG_REQUESTS, Topic.MONITOR_TABLE)
+        by_key = topic in (Topic.COMMANDS, Topic.LOG_REQUESTS)
         self._keys = {each.encode() for each in (wanted.key, by_key and wanted.node) if each}
 
     async def read(self, last: int | None, follow: bool) -> AsyncGenerator[list[Message], None]:
