@@ -44,7 +44,7 @@ def tail(
         raise typer.BadParameter("give one of them", param_hint="--last, --from-start, --new")
     if last is None and not from_start:
         last = 0 if new else LAST
-    log_to_stderr(quiet=True)
+    log_to_stderr()
     with contextlib.suppress(KeyboardInterrupt), connect(kafka=brokers) as cluster:
         wanted: dict[str, Any] = {"node": node, "key": key, "ticks": ticks}
         for message in cluster.read(topic, last=last, follow=follow or new, **wanted):
