@@ -68,7 +68,7 @@ def test_the_examples(shared_cluster, gl, tmp_path):
 
     audited = output_of(example(shared_cluster, "auditor.py", tmp_path / "bookmark"))
     assert "SubmitJob by" in audited and "pool 1: all" in audited
-    gl.cancel(gl.submit(name="later", command=["true"], hold=True))
+    gl.cancel(gl.submit(name="later", command=["true"], held=True))
     steps = gl.journal(after=(tmp_path / "bookmark").read_text())
     asked = [each.message for step in steps for each in step.inputs]
     assert [each.spec.name for each in asked if isinstance(each, SubmitJob)] == ["later"]
