@@ -5,6 +5,7 @@ from the journal, so a store that cannot be trusted is simply emptied. One that 
 wrote is refused and left as it is.
 """
 
+import heapq
 import logging
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,8 +17,9 @@ from rocksdict import WriteBatch
 
 from gangline.core.records import Job, Pool
 from gangline.core.state import Changes, State, Tables
+from gangline.model.queues import lineage
 from gangline.processors.disk import Damaged, Disk
-from gangline.processors.listing import JobFilter, Summary
+from gangline.processors.listing import FINISHED, JobFilter, Summary
 from gangline.stored import Format, refuse_newer
 from gangline.wire.journal import Cursor
 
@@ -118,8 +120,12 @@ class Store:
 
     def candidates(self, wanted: JobFilter, before: int) -> Iterator[tuple[int, Summary]]:
         """Serials of finished jobs, latest first, among which are all that the filter admits."""
-        index = _index_for(wanted)
-        for key, entry in self._disk.scan(index, _ordered(before - 1)) if before else ():
+        scans = (
+            [self._disk.scan(index, _ordered(before - 1)) for index in _indexes_for(wanted)]
+            if before
+            else []
+        )
+        for key, entry in heapq.merge(*scans):
             yield LAST_SERIAL - int.from_bytes(key), _SUMMARIES.decode(entry)
 
 
@@ -140,7 +146,7 @@ def _ordered(serial: int) -> bytes:
     return (LAST_SERIAL - min(serial, LAST_SERIAL)).to_bytes(8)
 
 
-def _index(field: str, value: str = "") -> bytes:
+def _index(field: str, value: str) -> bytes:
     # msgpack leads with lengths, so no index is a prefix of another.
     return _INDEX + encode((field, value))
 
@@ -151,13 +157,15 @@ def _indexes_of(job: Summary) -> list[bytes]:
     return [
         _index("name", job.name),
         _index("user", job.user),
+        _index("project", job.project),
+        *(_index("queue", each) for each in lineage(job.queue)),
         _index("state", job.state),
-        _index(""),
     ]
 
 
-def _index_for(wanted: JobFilter) -> bytes:
-    for field in ("name", "array", "user"):
+def _indexes_for(wanted: JobFilter) -> list[bytes]:
+    """Between them they hold each wanted job once."""
+    for field in ("name", "array", "project", "user", "queue"):
         if (value := getattr(wanted, field)) is not None:
-            return _index(field, value)
-    return _index("state", *wanted.states) if len(wanted.states) == 1 else _index("")
+            return [_index(field, value)]
+    return [_index("state", each) for each in wanted.states & FINISHED]
