@@ -119,9 +119,13 @@ def test_an_input_that_makes_the_core_raise_is_set_aside(own_cluster, tmp_path):
     start_steady_job(cluster, tmp_path)
     os.kill(cluster.part("supervisor")["pid"], signal.SIGKILL)
     os.kill(cluster.part("decider")["pid"], signal.SIGTERM)
-    with subprocess.Popen([sys.executable, "-c", WITH_A_BUG], env=other.env) as decider:
+    command, log = [sys.executable, "-c", WITH_A_BUG], tmp_path / "log"
+    with (
+        log.open("w") as output,
+        subprocess.Popen(command, env=other.env, stderr=output) as decider,
+    ):
         try:
-            eventually(lambda: cluster.json("status", status=None)["gaps"])
+            eventually(lambda: "deciding for" in log.read_text())
             refused = cluster.call("run", "--name=bad", "--", "true", status=1)
             assert "it made the core raise ZeroDivisionError" in refused.stderr
             (letter,) = read_all(cluster.kafka(), "dead-letters")
