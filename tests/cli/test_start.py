@@ -70,3 +70,9 @@ def test_bash_completes(tmp_path, line, offered):
         ["bash", "-c", script], env=Cluster(tmp_path).env, capture_output=True, text=True
     )
     assert (done.stdout.split(), done.stderr) == (offered, "")
+
+
+def test_help_works_as_a_word_too(tmp_path):
+    call = Cluster(tmp_path).call
+    assert call("help", "audit", "verify").stdout == call("audit", "verify", "-h").stdout
+    assert call("help").stdout == call("--help").stdout

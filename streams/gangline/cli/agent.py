@@ -4,11 +4,12 @@ import shlex
 import shutil
 import socket
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from gangline.cli.output import AsJson, Brokers, plain, show, table
+from gangline.cli.host_page import host_page
+from gangline.cli.output import AsJson, Brokers, show
 from gangline.cli.parts import run_until_signalled
 from gangline.local.home import Home
 from gangline.model import limits
@@ -53,7 +54,7 @@ def agent(
     production_only: Annotated[
         bool, typer.Option("--production-only", help="Take no job of priority below 0.")
     ] = False,
-    pool: Annotated[int, typer.Option(min=0)] = 0,
+    pool: Annotated[int, typer.Option(min=0, help="The pool that it joins.")] = 0,
     heartbeat: Annotated[str, typer.Option(metavar="TIME", help="Time between heartbeats.")] = "5s",
     owner: Annotated[
         str | None,
@@ -257,7 +258,7 @@ def agent(
             raise Refused(f"the monitor would refuse this node: {error}") from error
 
     if inspect:
-        show(asyncio.run(inspect_host(*take_stock(None), checks)), as_json, _describe)
+        show(asyncio.run(inspect_host(*take_stock(None), checks)), as_json, host_page)
         return
     settings = agent_settings(home, node, brokers, join, token)
     ours = home.cluster()
@@ -273,32 +274,6 @@ def agent(
         run_until_signalled(
             lambda: Agent(settings, options, inventory).run(), "agent", settings.cluster
         )
-
-
-def _describe(found: dict[str, Any]) -> str:
-    columns = ("index", "model", "memory_mib", "bus_id", "uuid", "board")
-    devices = table(
-        [*(column.upper().replace("_", " ") for column in columns), "PROCESSES", "HEALTH"],
-        (
-            [
-                *(each[column] for column in columns),
-                len(each["pids"]),
-                ",".join(each["faults"]) or "ok",
-            ]
-            for each in found["devices"]
-        ),
-    )
-    facts = {"devices from": found["driver"], "Xids from": found["xids_from"]} | found["labels"]
-    return "\n\n".join(
-        [
-            "\n".join(plain(f"{key}: {value}") for key, value in facts.items() if value),
-            devices if found["devices"] else "no devices",
-            table(
-                ["CHECK", "RESULT"],
-                ([each["name"], each["problem"] or "ok"] for each in found["checks"]),
-            ),
-        ]
-    )
 
 
 def _pairs(settings: list[str] | None) -> dict[str, str]:

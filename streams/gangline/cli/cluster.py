@@ -179,9 +179,11 @@ def _ready(result: dict[str, Any]) -> str:
 
 def _describe_status(result: dict[str, Any]) -> str:
     if not result["api"] and not result["parts"]:
-        return f"no cluster is up in {result['home']}"
+        return f"no cluster is up in {result['home']}: run `gangline up`, or `gangline login URL`"
     rows = [(part["name"], part["pid"], part["state"]) for part in result["parts"]]
     lines = [f"API {result['api']}", *([table(["PART", "PID", "STATE"], rows)] if rows else [])]
+    if any(part["state"] in ("dead", "restarting") for part in result["parts"]):
+        lines.append("`gangline doctor` says what to do.")
     for gap in result.get("gaps", []):
         if gap["part"] == "decider":
             lines.append(f"{moment(gap['end'])}: a decider took over pool {gap['pool']}")

@@ -18,7 +18,10 @@ def hosts(context: typer.Context, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def revoke(name: Annotated[str, typer.Argument()], as_json: AsJson = False) -> None:
+def revoke(
+    name: Annotated[str, typer.Argument(metavar="HOST", help="From `gangline hosts`.")],
+    as_json: AsJson = False,
+) -> None:
     """Cut a host off at once. Drain it first if you can: it can no longer be told to stop."""
     result = Home().client().request("DELETE", "hosts", name)
     also = "".join(f", and the join token {each} that it used" for each in result["join_tokens"])

@@ -34,7 +34,7 @@ def _add(verb: str, usual_states: str, text: str) -> None:
     def order(
         jobs: Annotated[
             list[str] | None,
-            typer.Argument(metavar="[JOB...]", help="Names or ids.", autocompletion=complete_job),
+            typer.Argument(metavar="JOB", help="Names or ids.", autocompletion=complete_job),
         ] = None,
         state: State = None,
         user: Annotated[str | None, typer.Option(help="This user's, and not your own.")] = None,

@@ -24,6 +24,11 @@ class _Commands(TyperGroup):
             self.add_command(TyperCommand(name, short_help=summary))
 
     def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
+        if args[0] == "help" and not ctx.resilient_parsing:
+            if not args[1:]:
+                print(ctx.get_help())
+                raise typer.Exit
+            args = [*args[1:], "--help"]
         name, _, rest = super().resolve_command(ctx, args)
         if name and name not in _APPLY_NO_SETTINGS:
             from gangline.cli.settings import apply_settings

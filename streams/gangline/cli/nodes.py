@@ -23,7 +23,7 @@ policy_app = typer.Typer(
 Nodes = Annotated[
     list[str],
     typer.Argument(
-        metavar="NODES...",
+        metavar="NODES",
         help="Names or ranges, such as 'gpu[01-64]'.",
         autocompletion=complete_node,
     ),
@@ -36,7 +36,7 @@ def nodes(
     lists: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[NODES...]",
+            metavar="NODES",
             help="Only these. One name shows its faults and history.",
             autocompletion=complete_node,
         ),
@@ -174,7 +174,9 @@ def decommission(lists: Nodes, reason: Reason = "", as_json: AsJson = False) -> 
 
 @app.command()
 def reset(
-    lists: Nodes, device: Annotated[int, typer.Option(min=0)], as_json: AsJson = False
+    lists: Nodes,
+    device: Annotated[int, typer.Option(min=0, help="Its index on the node.")],
+    as_json: AsJson = False,
 ) -> None:
     """Reset a faulty, idle device. If that works, its faults are cleared."""
     _act(lists, "reset", {"device": device}, as_json, "reset ordered; ")
@@ -201,7 +203,8 @@ def show_policy(as_json: AsJson = False) -> None:
 
 @policy_app.command("apply")
 def apply_policy(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...")], as_json: AsJson = False
+    files: Annotated[list[Path], typer.Argument(metavar="FILE", help="A policy, or fault tables.")],
+    as_json: AsJson = False,
 ) -> None:
     """Replace the policy, or load MindCluster's fault tables into it.
 

@@ -17,7 +17,7 @@ Brokers = Annotated[
     ),
 ]
 
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def plain(value: object) -> str:
@@ -27,7 +27,15 @@ def plain(value: object) -> str:
 
 
 def show(result: Any, as_json: bool, describe: Callable[[Any], str]) -> None:
-    print(msgspec.json.encode(result).decode() if as_json else describe(result), flush=True)
+    """`describe` must pass users' text through `plain`, or it could start a line of its own."""
+    lines = [json_text(result)] if as_json else map(plain, describe(result).split("\n"))
+    print("\n".join(lines), flush=True)
+
+
+def json_text(result: Any) -> str:
+    """JSON allows some characters in a string that a terminal obeys, so those are escaped too."""
+    text = msgspec.json.encode(result).decode()
+    return _CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -59,7 +59,7 @@ def broker(
         Path, typer.Option(readable=False, help="Password file of user agent.")
     ],
     host: Annotated[str, typer.Option(help="Address to listen on and advertise.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=1, max=65535)] = 9092,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="To listen on.")] = 9092,
 ) -> None:
     """Run the single-node Kafka that `up` uses. A missing password file is generated."""
     from gangline.local.broker import Broker, prepare_broker
@@ -106,7 +106,7 @@ def notifier(brokers: Brokers = None) -> None:
 def api(
     brokers: Brokers = None,
     host: Annotated[str, typer.Option(help="Address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=1, max=65535)] = 8420,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="To listen on.")] = 8420,
     url: Annotated[str | None, typer.Option(help="At which agents reach this process.")] = None,
     tls_cert: TlsCert = None,
     tls_key: TlsKey = None,

@@ -23,7 +23,7 @@ Terminal = Annotated[bool, typer.Option("--tty", "-t", help="Give the command a 
 @app.command("exec")
 def execute(
     job: JobName,
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND")],
     replica: Replica = 0,
     interactive: Interactive = False,
     terminal: Terminal = False,

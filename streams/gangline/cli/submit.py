@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 Files = Annotated[
     list[Path],
-    typer.Argument(metavar="FILE...", help="Job files, Kubernetes manifests or sbatch scripts."),
+    typer.Argument(metavar="FILE", help="Job files, Kubernetes manifests or sbatch scripts."),
 ]
 Snapshot = Annotated[
     bool, typer.Option("--snapshot", help="Run from a copy of the code as it is now.")
@@ -84,11 +84,14 @@ def submit(
 
 @app.command(context_settings={"allow_interspersed_args": False})
 def run(
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
+    command: Annotated[
+        list[str], typer.Argument(metavar="-- COMMAND", help="The program and its arguments.")
+    ],
     name: Annotated[str | None, typer.Option(help="[default: the program's name]")] = None,
     replicas: Annotated[int, typer.Option(help="They start together or not at all.")] = 1,
     devices: Annotated[
-        str, typer.Option(metavar="N", help="For each replica; 0.25 is a share.")
+        str,
+        typer.Option("--devices", "--gpus", metavar="N", help="For each replica; 0.25 is a share."),
     ] = "0",
     cpu: Annotated[str, typer.Option(metavar="CORES", help="For each replica.")] = "0",
     memory: Annotated[
