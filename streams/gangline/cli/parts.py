@@ -195,7 +195,7 @@ def run_until_signalled(
         raise typer.Exit(1) from None
 
 
-def log_to_stderr(*, quiet: bool = True) -> None:
+def log_to_stderr() -> None:
     """For commands that turn a library's failure into one message of their own."""
     import logging
 

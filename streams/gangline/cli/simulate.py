@@ -185,5 +185,5 @@ def _run_live(
             live = LiveRun(bus, producer, pool, speed, costs)
             return await live.play(workload, stopping, results.every_few_seconds(live.progress))
 
-    log_to_stderr(quiet=True)
+    log_to_stderr()
     return asyncio.run(run())

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 import typer
 
-from gangline.cli.output import Brokers, moment, plain
+from gangline.cli.output import Brokers, json_text, moment, plain
 from gangline.cli.parts import log_to_stderr
 
 if TYPE_CHECKING:
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 app = typer.Typer()
 LAST = 10
 _SHOWN_BYTES, _SHOWN_TEXT = 32, 300
-# JSON allows these in a string, but a terminal obeys them, or a reader of lines splits at them.
-_UNSAFE_IN_JSON = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 @app.command()
@@ -53,8 +51,7 @@ def tail(
 
 def _json(message: "Message") -> str:
     kind = None if message.value is None else type(message.value).__name__
-    text = msgspec.json.encode({"type": kind} | msgspec.structs.asdict(message)).decode()
-    return _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+    return json_text({"type": kind} | msgspec.structs.asdict(message))
 
 
 def _line(message: "Message") -> str:
