@@ -11,7 +11,7 @@ from gangline.api.routing import endpoints
 from gangline.formats.jobs import job_document, parse_jobs
 from gangline.formats.policy import policy_document
 from gangline.model.policy import Policy
-from tests.support.contract import operations
+from tests.support.over_http import operations
 
 ROOT = Path(__file__).parents[2]
 TEXT = openapi_text()

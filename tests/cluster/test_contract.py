@@ -5,7 +5,7 @@ import re
 import jsonschema_rs
 import pytest
 
-from tests.support.contract import http_to, operations, strict
+from tests.support.over_http import http_to, operations, strict
 
 pytestmark = pytest.mark.kafka
 NAMES = {"job": "described", "node": "node-0", "report": "nodes", "reservation": "none"}

@@ -3,11 +3,10 @@ from pathlib import Path
 
 import pytest
 import yaml
-from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.cluster import eventually
-from tests.support.contract import http_to
 from tests.support.outsider import send
+from tests.support.over_http import families, http_to, samples, total
 
 pytestmark = pytest.mark.kafka
 ROOT = Path(__file__).parents[2]
@@ -17,20 +16,6 @@ ROOT = Path(__file__).parents[2]
 def http(shared_cluster):
     with http_to(shared_cluster) as client:
         yield client
-
-
-def families(http):
-    return list(text_string_to_metric_families(http.get("/metrics").raise_for_status().text))
-
-
-def samples(http):
-    return [sample for family in families(http) for sample in family.samples]
-
-
-def total(http, name, **labels):
-    found = [s for s in samples(http) if s.name == name and labels.items() <= s.labels.items()]
-    assert found
-    return sum(each.value for each in found)
 
 
 def test_every_metric_and_label_that_an_alert_names_exists(http):

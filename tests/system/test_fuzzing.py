@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cluster import Cluster, eventually
-from tests.support.contract import http_to, operations, strict
+from tests.support.over_http import http_to, operations, strict
 
 pytestmark = [pytest.mark.system, pytest.mark.kafka, pytest.mark.timeout(3600)]
 

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
+from urllib.parse import urlencode
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -24,7 +25,7 @@ def take_limit(query: f.Fields) -> int:
 
 
 def with_link(response: Response, request: Request, **following: str) -> Response:
-    query = request.url.include_query_params(**following).query
+    query = urlencode(dict(request.query_params) | following)
     response.headers["Link"] = f'<?{query}>; rel="next"'
     return response
 

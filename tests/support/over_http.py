@@ -1,6 +1,7 @@
-"""The API's own OpenAPI document, as a judge of its answers."""
+"""The API over plain HTTP: its OpenAPI document and its metrics."""
 
 import httpx
+from prometheus_client.parser import text_string_to_metric_families
 
 
 def http_to(cluster, token=None):
@@ -23,3 +24,17 @@ def operations(document):
     for path, methods in document["paths"].items():
         for method, operation in methods.items():
             yield method.upper(), path, operation
+
+
+def families(http):
+    return list(text_string_to_metric_families(http.get("/metrics").raise_for_status().text))
+
+
+def samples(http):
+    return [sample for family in families(http) for sample in family.samples]
+
+
+def total(http, name, **labels):
+    found = [s for s in samples(http) if s.name == name and labels.items() <= s.labels.items()]
+    assert found
+    return sum(each.value for each in found)
