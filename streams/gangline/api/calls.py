@@ -13,6 +13,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 from gangline.api.backend import Backend
 from gangline.api.hosts import host_digest
 from gangline.api.http import Failure
+from gangline.api.node_keys import key_digest_of
 from gangline.core.records import Node
 from gangline.model.events import Presence
 from gangline.model.housekeeping import LogRequest
@@ -66,9 +67,8 @@ async def take_answer(backend: Backend, socket: WebSocket, ticket: str) -> None:
     if (waiting := _waiting.get(ticket)) is None:
         raise Failure(410, "the ticket is unknown or used")
     key = dict(socket.scope["headers"]).get(b"authorization", b"").removeprefix(b"Bearer ")
-    # Any agent can write any node's heartbeats, so what enrolment recorded comes first.
     enrolled, node = host_digest(backend, waiting.node), _node(backend, waiting.node)
-    expected = enrolled or (node.registration.key_digest if node else "")
+    expected = key_digest_of(backend, node) if node else ""
     if not hmac.compare_digest(hashlib.sha256(key).hexdigest().encode(), expected.encode()):
         raise Failure(401, "the key is not that of the node that was asked")
     del _waiting[ticket]
