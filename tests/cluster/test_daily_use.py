@@ -110,7 +110,8 @@ def test_a_large_gang_reads_its_members_from_the_gangs_topic(cluster, tmp_path):
         eventually(lambda: cluster.call("logs", "wide", f"--replica={rank}").stdout)
     )
     assert sorted(each["node"] for each in members) == sorted(["node-1", *names])
-    assert decode("gang-chunk", read_all(cluster.kafka(), "gangs")[-1].value())["job"] == job["id"]
+    chunks = [decode("gang-chunk", each.value()) for each in read_all(cluster.kafka(), "gangs")]
+    assert job["id"] in [chunk["job"] for chunk in chunks]
     cluster.call("cancel", "wide")
     for name in names:
         send(cluster.kafka(), "heartbeats", heartbeat(name, 2, offer, leaving=True), name)

@@ -1,6 +1,10 @@
 """A record's fields in Avro lie end to end, so bytes that are at hand need not be written twice."""
 
 import io
+from collections import deque
+from collections.abc import Callable
+from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 import fastavro
@@ -9,7 +13,7 @@ import msgspec
 from gangline.wire.schemas import schema_of
 from gangline.wire.unions import walker
 
-_SMALL = [bytes([2 * number]) for number in range(64)]
+_REMEMBERED = 4
 
 
 class Piece:
@@ -23,6 +27,7 @@ class Piece:
         whole: Any = fastavro.parse_schema(schema_of(kind), named)
         fields = [each for each in whole["fields"] if each["name"] in self._names]
         self.schema = whole | {"fields": fields}
+        self._values = attrgetter(*self._names)
         self._walks = [
             (each.name, walk)
             for each in msgspec.structs.fields(kind)
@@ -37,12 +42,29 @@ class Piece:
         fastavro.schemaless_writer(out, self.schema, record)
         return out.getvalue()
 
+    def remembering(self) -> Callable[[msgspec.Struct], bytes]:
+        """As `of`, for fields that are likely to be as in one of the last few values."""
+        latest: deque[tuple[object, bytes]] = deque(maxlen=_REMEMBERED)
 
+        def of(value: msgspec.Struct) -> bytes:
+            values = self._values(value)
+            for known, data in latest:
+                if known == values:
+                    return data
+            latest.appendleft((values, data := self.of(value)))
+            return data
+
+        return of
+
+
+@lru_cache(maxsize=1 << 15)
 def long(number: int) -> bytes:
-    if 0 <= number < len(_SMALL):
-        return _SMALL[number]
     fastavro.schemaless_writer(out := io.BytesIO(), "long", number)
     return out.getvalue()
+
+
+def string(text: str) -> bytes:
+    return long(len(data := text.encode())) + data
 
 
 def array(items: list[bytes]) -> bytes:
