@@ -110,6 +110,15 @@ def test_a_corrupt_checkpoint_is_whole_or_is_replaced(tmp_path, seed):
     assert tables.load()[0].nodes == rig.state.nodes
 
 
+def test_a_manifest_on_which_rocksdb_would_loop_for_ever_is_not_used(tmp_path, monkeypatch):
+    monkeypatch.setattr(disk, "OPEN_CPU_S", 1)
+    saved_rig(tables := Store(tmp_path, keep_finished=False))
+    tables.close()
+    with next(tmp_path.glob("MANIFEST-*")).open("ab") as file:
+        file.write(bytes(6) + b"\x05" + bytes(20))  # a record of the kind that recycled logs have
+    assert Store(tmp_path, keep_finished=False).load() is None
+
+
 def test_a_corrupt_partition_of_the_monitors_table_is_dropped(tmp_path):
     for name in ("nodes-0.db", "nodes-1.db"):
         db = Rdict(str(tmp_path / name), Options(raw_mode=True))

@@ -4,6 +4,8 @@ import contextlib
 import heapq
 import logging
 import shutil
+import subprocess
+import sys
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -18,6 +20,12 @@ from gangline.model.base import Refused
 log = logging.getLogger(__name__)
 
 RETRY_S = 10.0
+OPEN_CPU_S = 10
+_TRIAL = """
+import resource, sys, rocksdict as r
+resource.setrlimit(resource.RLIMIT_CPU, (int(sys.argv[2]),) * 2)
+r.Rdict(sys.argv[1], r.Options(raw_mode=True), access_type=r.AccessType.read_only())
+"""
 _FULL = ("No space left", "quota exceeded")
 
 
@@ -126,6 +134,11 @@ class Disk:
 
     def _open(self, access: AccessType) -> Rdict:
         self._folder.mkdir(parents=True, exist_ok=True)
+        if not self._written and (self._folder / "CURRENT").exists():
+            # On some corrupt logs RocksDB loops for ever with the GIL held, so a child goes first.
+            trial = [sys.executable, "-P", "-c", _TRIAL, str(self._folder), str(OPEN_CPU_S)]
+            if subprocess.run(trial, capture_output=True).returncode < 0:
+                raise OSError("RocksDB hangs or crashes on it")
         options = Options(raw_mode=True)
         options.set_write_buffer_size(8 << 20)
         options.set_keep_log_file_num(2)
