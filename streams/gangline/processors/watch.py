@@ -187,6 +187,9 @@ class Watch:
             return
         since = self._quiet_since(row) if row.silent else None
         if since is not None:
+            if self._gap_ms is not None and self.last_tick is not None:
+                # A fault may be read ahead of the heartbeats, or before a gap has been noticed.
+                time = max(min(time, self.last_tick), since)
             # Ever rarer, yet never so rare that a time-out is overshot by more than a tenth.
             wait = min(max((time - since) // 10, TICK_MS), LONGEST_REMINDER_MS)
             self._reminders[row.node] = time + wait

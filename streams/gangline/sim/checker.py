@@ -16,6 +16,7 @@ from gangline.model.levels import BLOCKS, Level
 from gangline.model.policy import Order, Policy
 from gangline.model.requests import Service
 from gangline.model.reservation_events import ReservationBegan, ReservationEvent
+from gangline.model.reservations import Terms
 from gangline.model.shapes import Shape
 from gangline.sim.books import NodeBook, Use, is_plain, over_limits, queues_above
 from gangline.sim.plan_book import Booked, PlanBook
@@ -55,6 +56,7 @@ class Checker:
         self._used: dict[tuple[str, str | None], Counter[str]] = defaultdict(Counter)
         self._time, self._policy, self._outage = 0, Policy(), False
         self._links_failed = False
+        self._preempted_until = -1
         self.plan = PlanBook(self._nodes)
         self._gone: set[str] = set()
         self._waiting_for: dict[str, list[_Job]] = defaultdict(list)
@@ -86,10 +88,20 @@ class Checker:
             job = self._jobs.get(use.job)
             return self.plan.joined(job.spec, job.user) if job else None
 
-        def was_told(use: Use) -> bool:
-            return not use.job or use.rank in self._jobs[use.job].stopped
+        def is_excused(use: Use, booked: Booked) -> bool:
+            if not use.job or use.rank in (job := self._jobs[use.job]).stopped:
+                return True
+            if not job.spec.preemptible:
+                return False
+            if not self._policy.preemption:  # it may have been lent its place before that held
+                return max(job.started, booked.since) <= self._preempted_until
+            # A decider that was away may find the time come at which idle capacity is lent again.
+            queue = self._policy.queues.get(booked.spec.queue)
+            terms = (queue and queue.reservations) or Terms()
+            late = self._time - event.start
+            return late >= max(terms.lend_after_ms, 1) and not booked.spec.maintenance
 
-        for problem in self.plan.began(event, self._time, owner_of, was_told):
+        for problem in self.plan.began(event, self._time, owner_of, is_excused):
             self._fail(problem)
 
     def _note_booking(self, event: ReservationEvent) -> None:
@@ -190,6 +202,8 @@ class Checker:
         self._nodes[event.node].bad.pop(event.key, None)
 
     def _on_policy(self, event: e.PolicyChanged) -> None:
+        if self._policy.preemption:
+            self._preempted_until = self._time
         self._policy = event.policy
 
     def _on_outage(self, event: e.OutageChanged) -> None:

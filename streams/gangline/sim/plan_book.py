@@ -77,7 +77,7 @@ class PlanBook:
         event: e.ReservationBegan,
         time: int,
         owner_of: Callable[[Use], Booked | None],
-        was_told: Callable[[Use], bool],
+        is_excused: Callable[[Use, Booked], bool],
     ) -> Iterator[str]:
         each, ready = self._known[event.reservation], True
         if event.start < each.since:
@@ -92,7 +92,7 @@ class PlanBook:
             ]
             is_fit = each.spec.maintenance or not (node.closed or None in node.bad.values())
             ready &= bool(is_fit) and _leaves(node, strangers, wanted)
-            untold = [use for use in strangers if not was_told(use)]
+            untold = [use for use in strangers if not is_excused(use, each)]
             if is_fit and _leaves(node, [], wanted) and not _leaves(node, untold, wanted):
                 yield f"reservation {each.spec.name} began with others still on {name}"
         self.ready[event.reservation] = ready and self.ready.get(event.reservation, True)

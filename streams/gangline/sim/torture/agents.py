@@ -189,6 +189,7 @@ class Agent(Machine):
         if process := self._processes.get(launch):
             self._truth.launched(self.name, process)
         else:
+            self._save()
             self._truth.exited(self.name, held.status, own_error=True)
 
     def _reconcile_if_alive(self) -> None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gangline.model.nodes import MonitorGap
+from gangline.model.nodes import MonitorGap, Tick
 from gangline.processors.tenure import Tenure
 from gangline.sim.torture.delivery import Link, Network, Partition, Reader, Record
 from gangline.sim.torture.truth import Truth
@@ -74,6 +74,8 @@ class Monitor:
             topic: offset if offset <= post.topics[topic].end else 0
             for topic, offset in post.committed.items()
         }
+        self._unwritten: dict[bytes, bytes | None] = {}
+        self._written = dict(self._positions)
         self._reports, self._changelog, self._ticks = (Link(post.network) for _ in range(3))
         self._reader = Reader(post.network, self._fetch)
         for partition in post.topics.values():
@@ -90,7 +92,7 @@ class Monitor:
             self._ticks.send(self._post.topics[topic].append, tick)
         # Faust flushes the changelog before it commits.
         if self._network.chance(0.5):
-            self._changelog.send(self._commit, dict(self._positions))
+            self._changelog.send(self._commit, self._written)
 
     def wake(self) -> None:
         if self not in self._post.running:
@@ -140,9 +142,9 @@ class Monitor:
             tenure.watch.last_tick = record.time
         else:
             tenure.absorb(topic, offset, record.time, record.message)
-        if tenure.watch.unsaved and post.ambush and post.owner is self:
+        if (tenure.watch.unsaved or self._unwritten) and post.ambush and post.owner is self:
             ambush, post.ambush = post.ambush, None
-            self._network.after(0, ambush)
+            self._network.after(self._network.rng.choice([0, 0, 2500]), ambush)
         self._positions[topic] += 1
         if tenure.watch.outbox or tenure.watch.unsaved:
             news, writes = tenure.take_output()
@@ -150,6 +152,12 @@ class Monitor:
                 if isinstance(each, MonitorGap):
                     post.truth.distracted()
                 self._reports.send(post.reports.append, each)
-            for write in writes:
-                self._store(*write)
-                self._changelog.send(post.changelog.append, write)
+            self._unwritten.update(writes)
+        if record.message is LULL or isinstance(record.message, Tick):
+            self._write()
+
+    def _write(self) -> None:
+        for write in self._unwritten.items():
+            self._store(*write)
+            self._changelog.send(self._post.changelog.append, write)
+        self._unwritten, self._written = {}, dict(self._positions)
