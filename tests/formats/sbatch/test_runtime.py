@@ -121,3 +121,24 @@ def test_a_restart_clears_what_a_killed_attempt_left(nodes, monkeypatch):
     nodes.kill()
     assert list(nodes.folder.glob(".gangline-*"))
     assert nodes.run(TWO + "echo again", ATTEMPT="1") == ["again"]
+
+
+def test_steps_wait_for_devices_and_never_share_or_lack_one(nodes):
+    hold = "for d in ${CUDA_VISIBLE_DEVICES//,/ }; do mkdir $d || exit; done; sleep 0.3;"
+    hold += " rmdir ${CUDA_VISIBLE_DEVICES//,/ } && echo $CUDA_VISIBLE_DEVICES"
+    lines = nodes.run(
+        "#!/bin/bash\n#SBATCH -n4 --gres=gpu:2\nfor n in 1 2 1 1; do\n"
+        f"srun -n1 --gres=gpu:$n bash -c '{hold}' 2>>waits &\ndone; wait\n"
+    )
+    assert sorted(len(line.split(",")) for line in lines) == [1, 1, 1, 2]
+
+
+def test_a_step_gets_the_gpus_that_its_gres_names_and_no_more_than_there_are(nodes):
+    lines = nodes.run(
+        "#!/bin/bash\n#SBATCH --gres=gpu:2\n"
+        "for gres in gpu gpu:a100 gpu:1,nvme:9 network:0 none gpu:3; do\n"
+        "srun --gres=$gres sh -c 'echo [$CUDA_VISIBLE_DEVICES]'\ndone\n",
+        code=1,
+    )
+    refusal = "srun: error: the step needs 3 GPUs on a node, and the job has 2"
+    assert lines == ["[0]", "[0]", "[0]", "[0,1]", "[]", refusal]

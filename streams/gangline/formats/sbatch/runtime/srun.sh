@@ -4,7 +4,7 @@
 variables=$1 here=$PWD
 shift
 declare -A given=()
-chosen=() pending=() lock=
+chosen=() pending=() locks=()
 
 read_options() {
     local word name value
@@ -80,22 +80,68 @@ choose_nodes() {
     chosen=("${chosen[@]:0:nodes}")
 }
 
-# Steps of one task share out the job's places for tasks. Larger ones take turns.
+# Sets `each` to the devices that a task has to itself, and `shared` to what a node's tasks share.
+count_devices() {
+    local held
+    IFS=, read -r -a held <<<"$GANGLINE_DEVICES"
+    on_node=${#held[@]} shared=${given[gpus-per-node]-all}
+    each=${given[gpus-per-task]-${SLURM_GPUS_PER_TASK-}} each=${each##*:}
+    [[ ${given[gres]-} == none ]] && shared=0
+    if [[ ,${given[gres]-}, =~ [,:/][gn]pu(:[^,]*)?, ]]; then
+        shared=${BASH_REMATCH[1]}
+        [[ $shared =~ :[0-9]+$ ]] || shared=1
+    fi
+    [[ ${given[gpus]-} ]] && shared=$(((${given[gpus]##*:} + nodes - 1) / nodes))
+    shared=${shared##*:}
+    [[ $shared =~ ^[0-9]+$ ]] || shared=all
+    [[ $total == 1 && $shared != all ]] && each=$shared
+    [[ ${given[gpu-bind]-${SBATCH_GPU_BIND-}} == none ]] && each=
+    spread "$total" "$nodes" "$per_node"
+    ((counts[0] * ${each:-0} <= on_node)) ||
+        die "the step needs $((counts[0] * each)) GPUs on a node, and the job has $on_node"
+}
+
+# Takes all of these locks, or none.
+claim() {
+    local lock
+    for lock; do [[ -e $lock ]] && return 1; done
+    for lock; do
+        mkdir "$lock" 2>/dev/null || { release; return 1; }
+        locks+=("$lock")
+    done
+}
+
+release() {
+    ((${#locks[@]})) && rmdir "${locks[@]}"
+    locks=()
+}
+
+# Claims a task's place on `node`, and its devices, which begin at `first_device`.
+take_seat() {
+    local seat device wanted
+    for ((seat = 0; seat < counts[node]; seat++)); do
+        for ((first_device = 0; first_device + ${each:-0} <= on_node; first_device++)); do
+            wanted=("room.$node.$seat")
+            for ((device = 0; device < ${each:-0}; device++)); do
+                wanted+=("device.$node.$((first_device + device))")
+            done
+            claim "${wanted[@]}" && return
+        done
+    done
+    return 1
+}
+
+# Steps of one task share out the job's places for tasks, and its devices. Larger ones take turns.
 take_room() {
-    local place told=
-    seat=0
+    local told=
+    first_device=0
     [[ ${given[overlap]-}${given[nodelist]-}${given[relative]-}${given[exclude]-} ]] && return
     spread "${SLURM_NTASKS:-$size}" "$size" "${SLURM_NTASKS_PER_NODE-0}"
     while ((${#pending[@]} == 0)); do
         if ((total > 1)); then
-            mkdir room 2>/dev/null && lock=room && return
+            claim room && return
         else
-            for node in "${!counts[@]}"; do
-                for ((seat = 0; seat < counts[node]; seat++)); do
-                    place=room.$node.$seat
-                    [[ ! -e $place ]] && mkdir "$place" 2>/dev/null && lock=$place chosen=("$node") && return
-                done
-            done
+            for node in "${!counts[@]}"; do take_seat && chosen=("$node") && return; done
         fi
         [[ $told ]] || echo "srun: waiting for an earlier step; --overlap would not" >&2
         told=1
@@ -134,16 +180,10 @@ redirection() {
 }
 
 order_tasks() {
-    local index own task=0 each=${given[gpus-per-task]-${SLURM_GPUS_PER_TASK-}} shared
-    shared=${given[gres]-${given[gpus-per-node]-all}} shared=${shared/#none/0}
-    [[ ${given[gpus]-} ]] && shared=$(((${given[gpus]##*:} + nodes - 1) / nodes))
-    shared=${shared##*:} each=${each##*:}
-    [[ $shared =~ ^[0-9]+$ ]] || shared=all
-    [[ $total == 1 && $shared != all ]] && each=$shared
-    [[ ${given[gpu-bind]-${SBATCH_GPU_BIND-}} == none ]] && each=
+    local index own task=0
     for index in "${!chosen[@]}"; do
         for ((own = 0; own < counts[index]; own++, task++)); do
-            echo "$task $(((seat + own) * ${each:-0})) ${each:-$shared}" >>"$step/node.${chosen[index]}"
+            echo "$task $((first_device + own * ${each:-0})) ${each:-$shared}" >>"$step/node.${chosen[index]}"
             {
                 printf 'export %q\n' "SLURM_PROCID=$task" "SLURM_LOCALID=$own" \
                     "SLURM_NODEID=$index" "SLURMD_NODENAME=${hosts[chosen[index]]}"
@@ -214,13 +254,14 @@ follow_tasks() {
 }
 
 finish() {
-    [[ $lock ]] && rmdir "$lock"
+    release
     [[ $step ]] && rm -f -- "$step.go" "$step"/*.* "$step"/{variables,input} && echo KILL >>"$step/signals"
 } 2>/dev/null
 
 read_options "$@"
 enter_folder || die "the job has ended"
 choose_nodes
+count_devices
 step= worst=0 killed=
 trap finish EXIT
 for signal in TERM INT HUP USR1 USR2; do trap "pending+=($signal)" "$signal"; done
