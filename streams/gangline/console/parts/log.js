@@ -8,6 +8,8 @@ import { place, refine } from "../lib/place.js";
 import { card, empty, select } from "./widgets.js";
 
 const TAIL_LINES = 1000;
+// An answer stops at this size, and only a tail of so few lines is sure to fit in it.
+const [ANSWER_BYTES, FITTING_LINES] = [4 * 1024 * 1024, 60];
 const KEPT_CHARACTERS = 300_000;
 const POLL_MS = 2000;
 
@@ -62,6 +64,7 @@ export function logCard(job) {
 class JobLog extends HTMLElement {
   #pieces = [];
   #offset = null;
+  #tail = TAIL_LINES;
   #problem = null;
   #decoder = new TextDecoder();
 
@@ -78,13 +81,17 @@ class JobLog extends HTMLElement {
   /** Says whether asking again would be pointless, unless there is more output. */
   async #read() {
     const { job, attempt, replica } = this.model;
-    const from = this.#offset === null ? { tail: TAIL_LINES } : { offset: this.#offset };
+    const from = this.#offset === null ? { tail: this.#tail } : { offset: this.#offset };
     try {
       const response = await call(
         "GET",
         withQuery(path`jobs/${job}/logs`, { attempt, replica, ...from }),
       );
       const bytes = await response.arrayBuffer();
+      if (bytes.byteLength >= ANSWER_BYTES && from.tail > FITTING_LINES) {
+        this.#tail = FITTING_LINES; // progress bars make lines that long
+        return await this.#read();
+      }
       const start = this.#offset ?? 0;
       this.#offset = Number(response.headers.get("Next-Offset") ?? start + bytes.byteLength);
       this.#keep(start, this.#decoder.decode(bytes, { stream: true }));
