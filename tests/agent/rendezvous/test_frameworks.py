@@ -3,7 +3,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from gangline.agent.rendezvous import variables
+from gangline.agent.rendezvous import all_variables
 from gangline.model.base import Refused
 from gangline.model.rendezvous import Member
 from tests.agent.rendezvous.gangs import pairs, start_of, told
@@ -33,7 +33,7 @@ def test_tensorflow_survivors_keep_their_ports_when_a_replacement_joins_their_ho
     start = start_of("tensorflow", [("worker", 2, 0)])
     start = replace(start, rendezvous=replace(start.rendezvous, port_by_rank=True))
     for members in [Member("a", "a", [0]), Member("b", "b", [1])], [Member("b", "b", [0, 1])]:
-        config = json.loads(variables(start, 0, members)["TF_CONFIG"])
+        config = json.loads(next(all_variables([start], members))[1]["TF_CONFIG"])
         assert config["cluster"]["worker"][1] == "b:2225"
 
 

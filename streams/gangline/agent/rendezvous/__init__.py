@@ -11,15 +11,13 @@ from gangline.model.rendezvous import Member
 RANK_TABLE = "hccl.json"
 
 
-def variables(start: Start, rank: int, members: list[Member]) -> dict[str, str]:
-    """For one of the start's launches. Raises Refused if no process could hold them."""
-    return _teller(start, members)(start, rank)
-
-
 def all_variables(
     starts: Iterable[Start], members: list[Member]
 ) -> Iterator[tuple[int, dict[str, str]]]:
-    """The rank and variables of every launch of one attempt, for one look at its members."""
+    """The rank and variables of every launch of one attempt, for one look at its members.
+
+    Raises Refused if no process could hold them.
+    """
     tell = None
     for start in starts:
         tell = tell or _teller(start, members)
