@@ -127,6 +127,7 @@ class Host:
     def again(self):
         """Forget the launch, so that it can be used once more."""
         (self.folder / "agent" / "ledger.json").unlink(missing_ok=True)
+        (self.folder / "agent" / "launches" / LAUNCH / "launch.json").unlink(missing_ok=True)
 
     @property
     def traces(self):

@@ -3,6 +3,8 @@
 import asyncio
 import json
 import os
+import socket
+import sys
 import time
 from pathlib import Path
 
@@ -12,12 +14,16 @@ from msgspec.structs import replace
 from gangline.agent.devices.driver import Chip as DeviceChip
 from gangline.agent.environment import planned_variables
 from gangline.agent.launching.order import Engine
+from gangline.agent.runner import Replica
+from gangline.agent.sessions.ports import forward_port
 from gangline.local.parts import is_alive
 from gangline.model.base import Refused
 from gangline.model.commands import Launch, Stop
 from gangline.model.jobs import Hang
+from gangline.model.nodes import ReplicaState
 from gangline.model.programs import Container
 from gangline.model.rendezvous import Ascend, Chip, Member, Rendezvous, RoleSize
+from gangline.wire.sessions import Forward
 from tests.agent.host import LAUNCH
 
 
@@ -219,3 +225,36 @@ def test_a_forgotten_replicas_folders_are_kept_as_long_as_it_asked(host, keep_ms
     host.order(forget=[LAUNCH])
     host.node.prune_logs()
     assert [folder.exists() for folder in folders] == [kept, kept]
+
+
+def test_a_keeper_that_cannot_set_up_blames_the_node(host, monkeypatch):
+    def prepare_and_block_the_door(replica, prepare=Replica.prepare):
+        prepare(replica)
+        (replica.folder / "door").touch()
+
+    monkeypatch.setattr(Replica, "prepare", prepare_and_block_the_door)
+    status = host.run("true")
+    assert status.state is ReplicaState.ABORTED
+    assert status.message.startswith("could not be started by its node")
+
+
+def test_a_port_is_not_forwarded_to_an_address_that_the_node_lacks(host, monkeypatch):
+    listen = (
+        "import socket, time; s = socket.socket(); s.setsockopt(0, 15, 1);"  # IP_FREEBIND
+        "s.bind(('192.0.2.1', 0)); s.listen(); print(s.getsockname()[1], 'up'); time.sleep(60)"
+    )
+    dialled = []
+
+    def connect_nowhere(_, address):
+        dialled.append(address)
+        raise ConnectionRefusedError
+
+    async def act():
+        await host.launch("", command=[sys.executable, "-c", listen])
+        monkeypatch.setattr(socket.socket, "connect", connect_nowhere)
+        with pytest.raises(OSError):
+            await forward_port(None, host.node, Forward(LAUNCH, int(host.output.split()[0])))
+        await host.node.abort_all("is done", 0)
+
+    host.with_agent(act)
+    assert dialled == []

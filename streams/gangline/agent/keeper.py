@@ -31,6 +31,7 @@ HUNG = 124
 CUT_OFF = "stopped itself when its node was cut off"
 _PR_SET_CHILD_SUBREAPER = 36
 _ENGINE_FAILED = 125
+_EXIT_BYTES = 16 * 1024
 
 
 def now_ms() -> int:
@@ -38,9 +39,16 @@ def now_ms() -> int:
 
 
 def _record(path: Path, value: object) -> None:
-    draft = path.with_suffix(".tmp")
-    draft.write_bytes(msgspec.json.encode(value))
+    """Over any draft that is there already, whose room on the disk it so keeps."""
+    (draft := _draft_of(path)).touch()
+    with draft.open("r+b") as file:
+        file.write(msgspec.json.encode(value))
+        file.truncate()
     draft.replace(path)
+
+
+def _draft_of(path: Path) -> Path:
+    return path.with_suffix(".tmp")
 
 
 class Keeper:
@@ -210,10 +218,15 @@ def main() -> None:
     # Written before the start, so that whatever crashes next, the launch never runs twice.
     _record(PROCESS, {"session": os.getpid(), "since": psutil.Process().create_time()})
     try:
-        ending = Keeper(order, control).run(wakeup)
+        _draft_of(EXIT).write_bytes(bytes(_EXIT_BYTES))  # the replica may fill the disk
+        keeper = Keeper(order, control)
     except Refused as refusal:
         print(f"gangline: {refusal}", flush=True)
         ending = Exit(COULD_NOT_START, str(refusal), ended_at=now_ms())
+    except OSError as error:
+        ending = Exit(COULD_NOT_START, f"could not be started by its node: {error}", aborted=True)
+    else:
+        ending = keeper.run(wakeup)
     traces.sweep(Path(), order.traces, order.agent_env)
     _record(EXIT, ending)
 

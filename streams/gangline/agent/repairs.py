@@ -18,6 +18,7 @@ from gangline.agent.devices.nvidia import REMAP_PENDING
 from gangline.agent.health.checker import Checker
 from gangline.agent.health.checks import When
 from gangline.agent.health.device_watch import DeviceWatch
+from gangline.agent.keeper import CUT_OFF
 from gangline.agent.launching.order import Order, sendable
 from gangline.agent.ledger import Held
 from gangline.agent.node import Node
@@ -161,7 +162,8 @@ class Repairer:
         if self._command.is_unswept:
             self._command.kill()
         if ending and ending.aborted:
-            return f"timed out after {self._options.timeout_s:g}s"
+            timed_out = f"timed out after {self._options.timeout_s:g}s"
+            return timed_out if ending.message == CUT_OFF else ending.message
         if repair.reboot and (ending is None or ending.code in (KILLED, _TERMINATED)):
             return None  # a shutdown ends every process, the one that asked for it included
         if ending is None:

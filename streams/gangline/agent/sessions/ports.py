@@ -46,7 +46,10 @@ async def forward_port(api: Channel, node: Node, order: Forward) -> None:
         del _latest[ended]
     _latest[place] = listener
     address = _LOOPBACK.get(listener.address, listener.address)
-    reader, writer = await asyncio.open_connection(address, order.port, limit=PIECE_BYTES)
+    # Any user can listen on another host's address, but we can connect only from one of ours.
+    reader, writer = await asyncio.open_connection(
+        address, order.port, limit=PIECE_BYTES, local_addr=(address, 0)
+    )
     with contextlib.closing(writer):
         # Had it let go of the port meanwhile, the connection could be to anything.
         if not await asyncio.to_thread(listener.still_has, order.port):

@@ -36,9 +36,10 @@ class Switchboard:
     def __init__(self, node: Node, folder: Path) -> None:
         self._node = node
         file = folder / "key.json"
-        self._key = load(file, str) or secrets.token_hex(32)
-        store(file, self._key)
+        if not (key := load(file, str)):
+            store(file, key := secrets.token_hex(32))
         file.chmod(0o600)
+        self._key = key
         self.key_digest = hashlib.sha256(self._key.encode()).hexdigest()
         # Held here and not by `listen`, so that a terminal outlives a connection to Kafka.
         self._calls: dict[str, asyncio.Task[None]] = {}
