@@ -21,6 +21,7 @@ from gangline.api.fairness import read_aside, room_for
 from gangline.api.http import Failure, fields_of, json_in, read_body, reply, request_id
 from gangline.api.routes.jobs import find_job, rows_of
 from gangline.api.routing import route
+from gangline.core.reservations.requests import join
 from gangline.core.rows import JobRow
 from gangline.core.sharing.tree import admit
 from gangline.core.state import State
@@ -71,7 +72,8 @@ async def submit(backend: Backend, request: Request) -> Response:
     is_yaml = "yaml" in request.headers.get("content-type", "")
     specs, notes = await read_aside(caller.user, len(body), lambda: _read(body, is_yaml))
     plain = all(
-        spec.queue == "default" and not (spec.after or spec.priority_class) for spec in specs
+        spec.queue == "default" and not (spec.after or spec.priority_class or spec.reservation)
+        for spec in specs
     )
     if dry_run or backend.policy.queues or not plain:
         await backend.catch_up()  # what it names may have been added or changed a moment ago
@@ -105,10 +107,11 @@ def _admitted(backend: Backend, user: str, specs: list[JobSpec]) -> list[tuple[S
     states, admitted, problems = backend.views.states, [], []
     earlier: dict[str, State] = {}
     for spec in specs:
-        found = admit(backend.policy, spec)[1]
         if (pool := backend.policy.pool_of(spec.queue) or 0) >= len(states):
-            found.append(f"queue: no queue is named {spec.queue}")
+            found = [f"queue: no queue is named {spec.queue}"]
         else:
+            joined, found = join(states[pool], spec, user)
+            found = found or admit(backend.policy, joined)[1]
             if spec.after:
                 after = [
                     _awaited(backend, user, each, states[pool], earlier, found)
