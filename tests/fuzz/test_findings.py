@@ -1,5 +1,7 @@
 """What the fuzzer has found."""
 
+import contextlib
+
 import pytest
 
 from gangline.agent.devices.ascend import parse_info
@@ -9,6 +11,7 @@ from gangline.model.jobs import JobSpec, Role
 from gangline.model.programs import Program
 from gangline.model.shapes import Rules
 from gangline.model.validation import spec_problems
+from gangline.reports.usage.periods import read_period
 
 HUGE = "9" * 5000
 
@@ -31,3 +34,12 @@ def test_odd_numbers_from_npu_smi_count_as_unknown():
     (row,) = parse_info(text.format(0, "²", HUGE))
     assert (row.busy, row.memory_mib) == (None, 0)
     assert parse_info(text.format(HUGE, 0, 0)) == []
+
+
+@pytest.mark.parametrize(
+    "edge", ["0001-01-01T00:00+23:59", "9999-12-30T23:59-23:59", "9" * 29 + "w"]
+)
+def test_a_time_at_the_calendars_edge_is_shown_or_refused(edge):
+    for start, end in [(edge, None), (None, edge)]:
+        with contextlib.suppress(Refused):
+            assert read_period(start, end, "Asia/Tokyo", 1_800_000_000_000, 0).shown()

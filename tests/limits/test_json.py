@@ -22,3 +22,7 @@ def test_the_most_jobs_that_may_be_submitted_at_once_fit_a_request():
     (spec,) = read_jobs([keys], "file", "/home/ada/project").specs
     body = json.dumps([brief_document(spec)] * limits.JOBS_PER_SUBMISSION).encode()
     assert len(parse_json(body, "body")) == limits.JOBS_PER_SUBMISSION
+
+
+def test_a_byte_order_mark_is_skipped():
+    assert parse_json('{"a": 1}'.encode("utf-8-sig"), "body") == {"a": 1}

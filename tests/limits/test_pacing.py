@@ -72,8 +72,10 @@ def test_a_large_row_is_not_written_again_for_every_fault():
     partition = Partition()
     partition.take(beat("noisy"))
     for n in range(2000):
-        partition.take(FaultEvent(f"{n}", "noisy", 0, f"code-{n % 500}"), Topic.FAULTS)
+        partition.take(
+            FaultEvent(f"{n}", "noisy", 0, f"code-{n % 500}", message="x" * 1000), Topic.FAULTS
+        )
     partition.tick()
-    assert len(partition.rows) < 200
+    assert sum(map(len, partition.rows)) < 10 * 2**20
     assert sum(each.count for each in partition.last_row().faults.values()) == 2000
     assert sum(each.count for each in partition.reports[-1].faults) == 2000

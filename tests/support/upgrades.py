@@ -13,7 +13,10 @@ PACKAGE = Path(__file__).parents[2] / "streams" / "gangline"
 def later_release(folder, *changes):
     """The variables under which `gangline` is a copy. A change is a glob, a pattern and a text."""
     shutil.copytree(PACKAGE, folder / "gangline", ignore=shutil.ignore_patterns("__pycache__"))
-    for files, pattern, text in changes:
+    for files, pattern, text in [
+        ("__init__.py", r'__version__ = ".*?"', '__version__ = "99"'),
+        *changes,
+    ]:
         made = 0
         for file in (folder / "gangline").glob(files):
             source, count = re.subn(pattern, text, file.read_text(), flags=re.DOTALL)

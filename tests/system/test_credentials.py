@@ -125,7 +125,7 @@ def test_no_credential_is_in_a_log_an_argument_a_topic_or_a_jobs_environment(sit
     site.head.call("token", "revoke", site.join.split("_")[1])
     late = Cluster(site.root / "late", GANGLINE_JOIN_TOKEN=site.join)
     public["refusal"] = late.call("agent", f"--join={site.url}", status=1).stderr.encode()
-    site.head.call("webhooks", "test", "chat")
+    eventually(lambda: site.receiver.calls)
 
     for topic in AdminClient(owners_kafka(site)).list_topics(timeout=20).topics:
         if topic.startswith("gangline."):
@@ -172,6 +172,9 @@ def test_a_host_can_forge_anothers_heartbeat_but_not_answer_for_it(site, victim)
             )
             url = decode("log-request", asked.value())["reply_to"].replace("http", "ws", 1)
             headers = {"Authorization": f"Bearer {key}"}
-            with pytest.raises(InvalidStatus, match="401"):
-                connect(url, additional_headers=headers, ssl=context, proxy=None).close()
+            with (
+                pytest.raises(InvalidStatus, match="401"),
+                connect(url, additional_headers=headers, ssl=context, proxy=None),
+            ):
+                pass
     site.user.cancel(victim)

@@ -71,6 +71,7 @@ def test_the_wordiest_node(cluster):
     eventually(lambda: len(cluster.node("wordy").get("faults", ())) == limits.FAULT_KINDS_PER_NODE)
     (letter,) = eventually(lambda: read_all(cluster.kafka(), "dead-letters"))
     assert b"512 uncleared faults, which is the limit" in letter.value()
+    assert "starting again" not in (cluster.home / "logs" / "monitor.log").read_text()
     for topic in ("node-changes", "monitor-nodes-changelog"):
         eventually(lambda topic=topic: longest(cluster, topic) > 5 * limits.MESSAGE_BYTES)
 
@@ -80,7 +81,9 @@ def longest(cluster, topic):
 
 
 def test_the_largest_job_and_the_largest_command(cluster, tmp_path):
-    (file := tmp_path / "job.json").write_text(json.dumps(brief_document(largest.largest_job())))
+    (file := tmp_path / "job.json").write_text(
+        json.dumps(brief_document(largest.largest_job()) | {"workdir": ""})
+    )
     row, *_ = cluster.json("submit", file)
     cluster.call("cancel", row["id"])
 

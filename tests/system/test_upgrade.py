@@ -3,7 +3,7 @@
 import psutil
 import pytest
 
-from tests.support.cluster import Cluster, eventually
+from tests.support.cluster import Cluster, eventually, free_port
 from tests.support.outsider import read_all
 from tests.support.upgrades import agent_beside, later_release, pid_of
 
@@ -68,7 +68,7 @@ def test_a_newer_journal_halts_old_readers_who_write_nothing(tmp_path, change, c
     with head.up("--nodes=1", "--devices=1"):
         head.call("run", "--", "true")
         old, before = head.neighbour(tmp_path / "old"), len(read_all(head.kafka(), "journal"))
-        for command in ("serve decider", "serve api --port=0", "audit verify"):
+        for command in ("serve decider", f"serve api --port={free_port()}", "audit verify"):
             said = old.call(*command.split(), status=1)
             assert cause in said.stdout + said.stderr
         assert len(read_all(head.kafka(), "journal")) == before

@@ -1,6 +1,7 @@
 """Read YAML and JSON files, within limits on size, nesting and expansion."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -67,7 +68,7 @@ def parse_json(data: bytes, source: str) -> Any:
     if len(data) > limits.FILE_NESTING:
         _check_outline(data, source)
     try:
-        return msgspec.json.decode(data)
+        return msgspec.json.decode(data.removeprefix(BOM_UTF8))
     except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
         raise Refused(f"{source}: not valid JSON: {error}") from error
 

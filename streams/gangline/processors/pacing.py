@@ -4,6 +4,7 @@ A report is a whole statement, so of those past a node's allowance only the late
 goes out with the next tick.
 """
 
+from msgspec.msgpack import encode
 from msgspec.structs import replace
 
 from gangline.model import limits
@@ -12,8 +13,9 @@ from gangline.processors.watch import Row, Watch
 
 _COST_MS = 1000 // limits.NODE_CHANGES_PER_S
 _CREDIT_MS = limits.NODE_CHANGES_AT_ONCE * _COST_MS
-# A change counts once more for every so many faults and replicas that it restates.
-_ITEMS_PER_CHANGE = 32
+# A change restates the whole node, so it counts once more for every so much of its row.
+_BYTES_PER_CHANGE = 16 * 1024
+_LARGE_ROW_BYTES = 64 * 1024
 
 
 class Pacer:
@@ -26,12 +28,10 @@ class Pacer:
         """After the watch has taken a heartbeat or a fault of that node."""
         if not (watch.outbox or watch.unsaved):
             return
-        row = watch.rows[node]
-        replicas = row.heartbeat.replicas if row.heartbeat else ()
-        bulk = (len(row.faults) + len(replicas)) // _ITEMS_PER_CHANGE
         paid_until = max(self._paid_until.get(node, 0), time)
         if paid_until - time < _CREDIT_MS:
-            self._paid_until[node] = paid_until + (1 + bulk) * _COST_MS
+            size = len(encode(watch.rows[node]))
+            self._paid_until[node] = paid_until + (1 + size // _BYTES_PER_CHANGE) * _COST_MS
             if self._reports:
                 watch.outbox = [(pool, self._latest(pool, news)) for pool, news in watch.outbox]
             return
@@ -42,7 +42,9 @@ class Pacer:
             else:
                 watch.outbox.append((pool, news))
         # A small row is still written each time, so that a crash loses no fault.
-        if bulk and node in watch.unsaved:
+        if node in watch.unsaved and (
+            node in self._rows or len(encode(watch.unsaved[node])) > _LARGE_ROW_BYTES
+        ):
             self._rows[node] = watch.unsaved.pop(node)
 
     def release(self, watch: Watch, time: int) -> None:

@@ -59,26 +59,31 @@ def _stretch(
     """When what the text names begins and ends."""
     text = " ".join(given[:100].lower().replace(",", " ").split())
     with contextlib.suppress(ValueError, OverflowError, OSError):
-        if (instant := _instant(text, now)) is not None:
-            datetime.fromtimestamp(instant / 1000).astimezone(zone)  # within the calendar
-            return instant, instant
-        today = datetime.fromtimestamp(now / 1000, UTC).astimezone(zone).date()
-        day, clock = found.groups() if (found := _WITH_CLOCK.fullmatch(text)) else (text, None)
-        if days := _days(day or "today", today):
-            at = _clock(clock) if clock else time()
-            start, end = (
-                round(1000 * datetime.combine(each, at, at.tzinfo or zone).timestamp())
-                for each in days
-            )
-            return start, start if clock else end
-        if origin is not None and text[-1:].isalpha():
-            return (instant := origin + parse_duration(text)), instant
+        if edges := _edges(text, zone, now, origin):
+            Period(*edges, zone).shown()  # within the calendar
+            return edges
     unclear = re.match(r"\d\d?[-/.]\d\d?[-/.]\d+", text)
     cause = "does not show which is the day" if unclear else "is not a date"
     raise Refused(
         f"{field}: {given[:60]!r} {cause}; write 2027-01-31, '2027-01-31 18:00', '31 Jan 2027',"
         " 2027-01, yesterday, 'last month' or '7d ago'"
     )
+
+
+def _edges(text: str, zone: tzinfo | None, now: int, origin: int | None) -> tuple[int, int] | None:
+    if (instant := _instant(text, now)) is not None:
+        return instant, instant
+    today = datetime.fromtimestamp(now / 1000, UTC).astimezone(zone).date()
+    day, clock = found.groups() if (found := _WITH_CLOCK.fullmatch(text)) else (text, None)
+    if days := _days(day or "today", today):
+        at = _clock(clock) if clock else time()
+        start, end = (
+            round(1000 * datetime.combine(each, at, at.tzinfo or zone).timestamp()) for each in days
+        )
+        return start, start if clock else end
+    if origin is not None and text[-1:].isalpha():
+        return (instant := origin + parse_duration(text)), instant
+    return None
 
 
 def _instant(text: str, now: int) -> int | None:
