@@ -56,7 +56,10 @@ def schedule(turn: Turn) -> None:
     fence = None
     if state.calendar.on_node:
         fence = Fence(state, wanted := serve_members(turn))
-    wake = _Pass(turn, fence, thorough=woken).run() if state.waiting.line_of else None
+    waits = state.waiting.line_of and not state.expanding
+    wake = _Pass(turn, fence, thorough=woken).run() if waits else None
+    if state.expanding:
+        return  # the step submits an array's next members, and schedules again
     if state.with_spares:
         keep_spares(turn)
     if state.shrunken and (ripe := grow_back(turn, unclaimed)) is not None:
@@ -139,6 +142,8 @@ class _Pass:
                 self._turns.forget()
                 if line.jobs:
                     heappush(heap, (self._turns.place(line), self._changes, line))
+                elif self._state.expanding:
+                    return False  # members that are yet to be submitted may come before the rest
             elif self._policy.order is not Order.GREEDY and self._stands_in_the_way(line, place):
                 return False
         return True

@@ -14,6 +14,7 @@ from gangline.model import events as e
 from gangline.model import limits
 from gangline.model import requests as r
 from gangline.model.jobs import Cause, JobSpec, Outcome, job_id
+from gangline.model.policy import Policy
 from gangline.model.units import format_span
 from gangline.model.validation import spec_problems
 
@@ -98,23 +99,32 @@ def _changed(turn: Turn, job: Job, spec: JobSpec) -> tuple[JobSpec, list[str]]:
     pool, attempt = turn.state.pool, job.open_attempt
     if problems := [str(problem) for problem in spec_problems(spec)]:
         return spec, problems
-    spec, problems = admit(pool.policy, spec)
+    spec, problems = _readmit(pool.policy, job.spec, spec)
     if spec.queue != job.spec.queue and not problems:
         if pool.policy.pool_of(spec.queue) != pool.number:
             problems.append(f"queue: {spec.queue} is in another pool")
         if turn.state.gangs[job.id].ranks:
             problems.append("queue: the job is running; hold and requeue it first")
-    limit = spec.time_limit_ms
-    if (
-        attempt
-        and limit
-        and limit != job.spec.time_limit_ms
-        and limit <= (age := turn.now - attempt.start)
-    ):
+    if (limit := spec.time_limit_ms) == job.spec.time_limit_ms:
+        return spec, problems
+    if attempt and limit and limit <= (age := turn.now - attempt.start):
         problems.append(f"time_limit: the job has already run for {format_span(age / 1000)}")
     elif turn.state.reservations and (in_the_way := overrun(turn.state, job, spec)):
         problems.append(f"time_limit: it would run into a reservation on {in_the_way}")
     return spec, problems
+
+
+def _readmit(policy: Policy, old: JobSpec, new: JobSpec) -> tuple[JobSpec, list[str]]:
+    """A queue that has the job already judges only what changes, and adds no defaults."""
+    admitted, problems = admit(policy, new)
+    if admitted.queue != old.queue:
+        return admitted, problems
+    changed = {
+        "priority": new.priority != old.priority,
+        "time_limit": new.time_limit_ms != old.time_limit_ms,
+    }
+    objections = [each for each in problems if changed.get(each.partition(":")[0])]
+    return replace(new, queue=old.queue), objections
 
 
 def _joined(problems: list[str]) -> str:

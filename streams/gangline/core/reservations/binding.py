@@ -13,7 +13,7 @@ from gangline.core.reservations.calendar import FOREVER, Booking, Reservation
 from gangline.core.reservations.draft import Draft
 from gangline.core.reservations.eviction import Cost, clearing_cost
 from gangline.core.reservations.loads import clipped, loads_by_node, rises_of
-from gangline.core.reservations.occupancy import occupants
+from gangline.core.reservations.occupancy import is_member, occupants
 from gangline.core.reservations.spans import occurrences
 from gangline.core.state import State
 from gangline.model.jobs import JobSpec, Role
@@ -49,7 +49,7 @@ class Seating:
         self, draft: Draft, reservation: Reservation, slot: Slot, others: list[Booking]
     ) -> None:
         self._draft, self._state, self._spec = draft, draft.state, reservation.spec
-        self._slot, self._others = slot, others
+        self._reservation, self._slot, self._others = reservation, slot, others
         period = reservation.spec.period_ms
         starts = occurrences(slot.start, slot.end, period, draft.now, FOREVER)
         self._start = max(starts[0] if starts else 0, draft.now)
@@ -157,13 +157,13 @@ class Seating:
         return chosen
 
     def _with_members(self, nodes: Iterable[str]) -> set[str]:
-        state, name = self._state, self._spec.name
-        if name not in state.calendar.open:
+        state, reservation = self._state, self._reservation
+        if reservation.spec.name not in state.calendar.open:
             return set()
         return {
             node
             for node in nodes
-            if any(state.jobs[job].spec.reservation == name for job in occupants(state, node))
+            if any(is_member(state.jobs[job], reservation) for job in occupants(state, node))
         }
 
 

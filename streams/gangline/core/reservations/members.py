@@ -18,6 +18,7 @@ from gangline.core.reservations.occupancy import (
     MARGIN_MS,
     gives_way,
     is_leaving,
+    is_member,
     is_sheltered,
     latest_end,
     occupants,
@@ -68,7 +69,7 @@ class Share:
         self._booked = {node: dict(amounts) for node, amounts in self._left.items()}
         for node in self._left:
             for job, replicas in occupants(state, node).items():
-                if state.jobs[job].spec.reservation == reservation.spec.name:
+                if is_member(state.jobs[job], reservation):
                     self._charge(node, amounts_held(replicas))
 
     @property

@@ -12,6 +12,7 @@ from gangline.core.reservations.admission import can_plan
 from gangline.core.reservations.binding import Nodes, Seating, bind
 from gangline.core.reservations.calendar import Booking, Reservation
 from gangline.core.reservations.draft import Draft
+from gangline.core.reservations.occupancy import is_member
 from gangline.core.reservations.refusal import TooIntricate
 from gangline.core.reservations.site import main_resource
 from gangline.core.reservations.spans import Key
@@ -95,14 +96,14 @@ def _lacking(state: State, booking: Booking, touched: set[str] | None) -> Nodes:
 
 def _pins(state: State, booking: Booking, lacking: Nodes) -> Iterator[Nodes]:
     """Nodes to keep though they fall short: at first as few as may be, then all that may."""
-    name, nodes = booking.reservation.spec.name, booking.slot.nodes
+    nodes = booking.slot.nodes
     in_use = {
         node: nodes[node]
         for node in lacking
         if booking.start <= state.pool.time
         and node not in state.capacity.hardware
         and any(
-            each.phase < STOPPING and state.jobs[each.job].spec.reservation == name
+            each.phase < STOPPING and is_member(state.jobs[each.job], booking.reservation)
             for each in state.nodes[node].replicas.values()
         )
     }

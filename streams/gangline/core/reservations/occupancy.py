@@ -29,6 +29,11 @@ def reservation_of(state: State, job: Job) -> Reservation | None:
     return state.calendar.joined(job.spec.reservation, job.user)
 
 
+def is_member(job: Job, reservation: Reservation) -> bool:
+    """The name is not enough: it may have been another's, or the owner may have shut a user out."""
+    return job.spec.reservation == reservation.spec.name and reservation.admits(job.user)
+
+
 def is_sheltered(state: State, job: Job) -> bool:
     """Whether it runs in a reservation whose time it is."""
     if (reservation := reservation_of(state, job)) is None:
