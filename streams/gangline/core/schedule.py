@@ -1,13 +1,11 @@
 """One pass over the waiting jobs: start those that fit, and make way for those that should."""
 
 from heapq import heapify, heappop, heappush
-from itertools import islice, takewhile
+from itertools import islice
 
 from gangline.core.jobs.moves import grow_back, heed_warnings, wishes
 from gangline.core.jobs.recovery import best_plan, risky_nodes
 from gangline.core.placement.allot import allot
-from gangline.core.placement.demand import Demand
-from gangline.core.placement.holds import Hold, find_hold, leftovers
 from gangline.core.placement.plan import Plan, amounts_in, nodes_in, plan_gang
 from gangline.core.placement.room import Room
 from gangline.core.placement.supply import Supply
@@ -16,6 +14,8 @@ from gangline.core.reservations.fence import Fence, overrun
 from gangline.core.reservations.members import Share, serve_members
 from gangline.core.reservations.occupancy import can_be_preempted, latest_end, reservation_of
 from gangline.core.reservations.shifting import shift_off
+from gangline.core.sharing.blocked import Blocked, ends_within
+from gangline.core.sharing.candidates import next_lines
 from gangline.core.sharing.evictor import THOROUGH_MS, Evictor
 from gangline.core.sharing.order import Place, Turns
 from gangline.core.sharing.quotas import exceeded, promised, within_limits
@@ -27,11 +27,8 @@ from gangline.core.turn import Turn
 from gangline.model.events import NodesClaimed, WakeUpSet
 from gangline.model.policy import Order
 
-# These bound the work of a pass. Whatever they leave out is looked at within THOROUGH_MS.
-LINES_PER_QUEUE = 64
-HOLDS_TRIED = 4
+# It bounds the work of a pass.
 SHIFTS_TRIED = 2
-BACKFILL_CANDIDATES = 32
 
 
 def schedule(turn: Turn) -> None:
@@ -80,46 +77,23 @@ class _Pass:
         self._fence, self._thorough = fence, thorough
         self._wakes: list[int] = []
         self._evictor = Evictor(turn, self._wakes, fence, thorough=thorough)
-        self._tried = self._shifts = self._changes = 0
-        # Those that could not start, in order, and the hold of each as far as it is known.
-        self._blocked: list[tuple[Place, Line, Demand]] = []
-        self._holds: dict[bytes, Hold | None] = {}
+        self._blocked = Blocked(turn.state, self._wakes, fence)
+        self._shifts = self._changes = 0
         self._over_limit: set[bytes] = set()
         self._may_preempt: dict[tuple[str, int, bool], bool] = {}
-        self._held: set[str] = set()
-        # For each hold, the supply that leaves it alone.
-        self._around: dict[bytes, Supply] = {}
 
     def run(self) -> int | None:
         """Returns when the queue should next be looked at though nothing happens."""
         self._serve_claimants()
         self._note_claims()
         state, seen = self._state, set[bytes]()
-        while lines := self._next_lines(seen):
+        while lines := next_lines(self._turn, seen, thorough=self._thorough):
             changes = self._changes
             if not self._serve(lines) or (changes == self._changes and not self._thorough):
                 break
         if not seen.issuperset(islice(state.waiting.lines, len(seen) + 1)) and not self._thorough:
             self._wakes.append(self._turn.now + THOROUGH_MS)
         return min(self._wakes, default=None)
-
-    def _next_lines(self, seen: set[bytes]) -> list[Line]:
-        waiting = self._state.waiting
-        if self._thorough or len(waiting.lines) <= LINES_PER_QUEUE:
-            lines = list(waiting.lines.values())
-        else:
-            fresh = filter(None, map(waiting.line_of.get, self._turn.jobs))
-            lines = [*waiting.foremost(LINES_PER_QUEUE), *(line for line in fresh if line.key)]
-        unseen = {line.key: line for line in lines if line.key not in seen}
-        seen.update(unseen)
-        is_stopped, joined = self._state.queues.is_stopped, self._state.calendar.joined
-        return [
-            line
-            for line in unseen.values()
-            if not (
-                is_stopped(line.queue) or (line.reservation and joined(line.reservation, line.user))
-            )
-        ]
 
     def _serve(self, lines: list[Line]) -> bool:
         """Say whether later lines may still be served."""
@@ -162,24 +136,17 @@ class _Pass:
         if demand is None or line.key in self._over_limit:
             return False
         if self._policy.order is Order.STRICT:
-            supply = state.supply(state.capacity.usable).but(self._booked(line))
+            supply = state.supply(state.capacity.usable).but(self._blocked.booked(line))
             return bool(plan_gang(demand, supply, self._policy))
-        self._blocked.append((place, line, demand))
+        self._blocked.add(place, line, demand)
         return False
-
-    def _booked(self, line: Line) -> dict[str, Room | None]:
-        """As changes to the nodes when empty: what reservations would leave its first job."""
-        state = self._state
-        if not self._fence:
-            return {}
-        return self._fence.rooms(state.supply(state.capacity.usable), state.jobs[line.first].spec)
 
     def _note_claims(self) -> None:
         state = self._state
         self._closed, self._promised = claimed_nodes(state), promised(state)
         self._supply = state.supply(state.capacity.free).but(self._closed)
         self._turns = Turns(state, self._promised)
-        self._around.clear()
+        self._blocked.forget()
 
     def _serve_claimants(self) -> None:
         state = self._state
@@ -252,24 +219,22 @@ class _Pass:
         risky = risky_nodes(state, job) if line.recovering else {}
         if any(spot.node in risky for spot in plan) and self._preempt_for(line, risky):
             return True
-        if found := self._hold_against(place):
+        if found := self._blocked.hold_against(place, self._turns, self._closed):
             holder, hold = found
             if not hold.nodes.isdisjoint(spot.node for spot in plan):
-                if holder.key not in self._around:
-                    self._around[holder.key] = self._supply.but(leftovers(state, hold.plan))
-                if elsewhere := self._plan(line, job, self._around[holder.key]):
+                around = self._blocked.around(holder, hold, self._supply)
+                if elsewhere := self._plan(line, job, around):
                     plan = elsewhere
-                elif (backfill := _ends_within(line, hold.certain_ms)) and (
+                elif (backfill := ends_within(line, hold.certain_ms)) and (
                     again := self._plan(line, state.jobs[backfill], self._supply)
                     if self._fence
                     else plan
                 ):
                     job, plan = state.jobs[backfill], again
                 else:
-                    self._wake_when_it_lapses(holder, hold)
+                    self._blocked.wake_when_it_lapses(holder, hold)
                     return False
-        if self._around and not self._held.isdisjoint(spot.node for spot in plan):
-            self._around.clear()
+        self._blocked.note_start(plan)
         self._start(job, plan)
         return True
 
@@ -288,34 +253,6 @@ class _Pass:
             fence.reset()
         return shifted
 
-    def _hold_against(self, place: Place) -> tuple[Line, Hold] | None:
-        """That of the first blocked line that is overdue, or that outranks this one."""
-        for theirs, line, demand in self._blocked:
-            if theirs.patient and theirs.rank >= place.rank:
-                continue
-            if line.key not in self._holds and self._tried < HOLDS_TRIED:
-                horizon, job = self._horizon(line), self._state.jobs[line.first]
-                held_for = self._turn.now - self._turns.overdue_at(line, job)
-                closed = self._booked(line) | self._closed | kept_from(self._state, line)
-                hold = find_hold(self._state, demand, closed, horizon, held_for)
-                self._tried += hold is not None
-                self._held |= hold.nodes if hold else set()
-                self._holds[line.key] = hold if hold and hold.distance_ms <= horizon else None
-            if hold := self._holds.get(line.key):
-                return line, hold
-        return None
-
-    def _horizon(self, line: Line) -> int:
-        """It grows with the wait, so in the end only jobs older than the gang can lift a hold."""
-        return max(
-            self._policy.hold_horizon_ms, self._turn.now - self._state.jobs[line.first].submitted
-        )
-
-    def _wake_when_it_lapses(self, holder: Line, hold: Hold) -> None:
-        waited = self._turn.now - self._state.jobs[holder.first].submitted
-        if (oldest := hold.oldest_ms) is not None and oldest > waited:
-            self._wakes.append(self._turn.now + max(self._policy.hold_horizon_ms - oldest, 0) + 1)
-
     def _make_way(self, line: Line) -> bool:
         risky = risky_nodes(self._state, self._state.jobs[line.first]) if line.recovering else {}
         return self._preempt_for(line, risky) or (bool(risky) and self._preempt_for(line, {}))
@@ -330,11 +267,3 @@ class _Pass:
 def _is_stopping(state: State, job_id: str) -> bool:
     attempt = job_id in state.jobs and state.jobs[job_id].open_attempt
     return bool(attempt and attempt.cause)
-
-
-def _ends_within(line: Line, ms: int | None) -> str | None:
-    """The oldest of the line's shortest jobs whose time limits end that soon."""
-    if ms is None:
-        return None
-    short = takewhile(lambda entry: entry[0] <= ms, islice(line.by_limit, BACKFILL_CANDIDATES))
-    return min(short, key=lambda entry: entry[1], default=(0, 0, None))[2]

@@ -1,0 +1,26 @@
+"""Which lines a pass looks at. Whatever it leaves out, a thorough pass soon takes up."""
+
+from gangline.core.sharing.waiting import Line
+from gangline.core.turn import Turn
+
+LINES_PER_QUEUE = 64
+
+
+def next_lines(turn: Turn, seen: set[bytes], *, thorough: bool) -> list[Line]:
+    """It adds them to `seen`. Jobs that wait for a reservation are served by that."""
+    state, waiting = turn.state, turn.state.waiting
+    if thorough or len(waiting.lines) <= LINES_PER_QUEUE:
+        lines = list(waiting.lines.values())
+    else:
+        fresh = filter(None, map(waiting.line_of.get, turn.jobs))
+        lines = [*waiting.foremost(LINES_PER_QUEUE), *(line for line in fresh if line.key)]
+    unseen = {line.key: line for line in lines if line.key not in seen}
+    seen.update(unseen)
+    is_stopped, joined = state.queues.is_stopped, state.calendar.joined
+    return [
+        line
+        for line in unseen.values()
+        if not (
+            is_stopped(line.queue) or (line.reservation and joined(line.reservation, line.user))
+        )
+    ]
