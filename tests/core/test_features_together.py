@@ -21,6 +21,21 @@ until: 4h
     assert story.starts()["new"] == 90 * 60
 
 
+@pytest.mark.parametrize(("left", "start"), [(1, 1800), (4, 2 * 3600 + 600)])
+def test_a_reservation_shelters_no_job_that_is_larger_than_it_has_become(left, start):
+    story = Story(f"""
+nodes: [{{name: n, count: 4, devices: 8}}]
+jobs:
+  - {{name: big, at: 10m, replicas: 4, devices: 8, reservation: r}}
+  - {{name: urgent, at: 30m, replicas: 3, devices: 8, priority: 9, runs_for: 5m}}
+events:
+  - {{at: 1m, reserve: {{name: r, replicas: 4, devices: 8, from: 10m, for: 2h}}}}
+  - {{at: 20m, rebook: {{name: r, replicas: {left}}}}}
+until: 3h
+""").run()
+    assert story.starts()["urgent"] == start
+
+
 def test_an_urgent_array_takes_all_the_room_before_a_lesser_job_has_any():
     story = Story("""
 nodes: [{name: n, count: 10, devices: 8}]
@@ -92,3 +107,19 @@ events:
 until: 2h
 """).run()
     assert story.starts()["own"] == 3600
+
+
+def test_a_held_job_that_has_stopped_keeps_no_spares():
+    story = Story("""
+nodes: [{name: n, count: 2, devices: 8}]
+jobs:
+  - {name: a, devices: 8, spares: 1}
+  - {name: b, at: 1m, replicas: 2, devices: 8, runs_for: 5m}
+events:
+  - {at: 1m, hold: {job: a}}
+  - {at: 2m, requeue: {job: a}}
+  - {at: 20m, unhold: {job: a}}
+until: 1h
+""").run()
+    assert story.starts().get("b") == 120
+    assert len(story.record("a").spares) == 1

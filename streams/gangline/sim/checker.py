@@ -302,10 +302,9 @@ class Checker:
             if not may or not (self.plan.live or job.spec.reservation):
                 self._fail(f"job {job.spec.name} was made to give way, which was not allowed")
             return
-        if event.cause is Cause.PREEMPTED and (booked := self.plan.joined(job.spec, job.user)):
-            nodes = (self._nodes[node] for slot in booked.at(self._time) for node in slot.nodes)
-            if any(use.job == event.job for node in nodes for use in node.uses.values()):
-                self._fail(f"job {job.spec.name} was preempted within its reservation")
+        booked = event.cause is Cause.PREEMPTED and self.plan.joined(job.spec, job.user)
+        if booked and self.plan.shelters(booked, event.job, self._time):
+            self._fail(f"job {job.spec.name} was preempted within its reservation")
         young = self._time - job.started < self._policy.min_run_time_ms
         # Youth does not protect a small job from a gang that is recovering.
         if young and job.spec.replicas == 1 and event.cause is Cause.PREEMPTED:

@@ -72,6 +72,19 @@ class PlanBook:
         each = self.live.get(spec.reservation or "")
         return each if each and {user, EVERYONE} & {each.user, *each.spec.users} else None
 
+    def shelters(self, each: Booked, job: str, time: int) -> bool:
+        """Whether the job runs on its nodes, and holds no more than it has then."""
+        slots, held, inside = each.at(time), Counter[str](), False
+        for name, node in self._nodes.items():
+            for use in node.uses.values():
+                if use.job == job:
+                    held.update(use.amounts)
+                    inside = inside or any(name in slot.nodes for slot in slots)
+        return inside and all(
+            amount <= sum(slot.each.get(name, amount) * slot.replicas for slot in slots)
+            for name, amount in held.items()
+        )
+
     def began(
         self,
         event: e.ReservationBegan,

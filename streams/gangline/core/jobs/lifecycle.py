@@ -120,6 +120,8 @@ def settle(turn: Turn, job: Job) -> None:
         turn.emit(e.JobRequeued(job.id, job.retries_used, None))
     if job.gated and job.claim:
         turn.emit(e.NodesClaimed(job.id, [], []))
+    if job.gated and job.spares and not gang.wanted:
+        turn.emit(e.SparesChanged(job.id, []))
     if job.outcome is not None and not gang.stopping:
         _close(turn, job)
 

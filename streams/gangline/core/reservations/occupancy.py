@@ -4,6 +4,7 @@ from gangline.core.placement.room import Room
 from gangline.core.records import ABANDONED, Job, Replica
 from gangline.core.reservations.calendar import FOREVER, Reservation
 from gangline.core.reservations.loads import Rises, surplus
+from gangline.core.sharing.usage import add
 from gangline.core.state import State
 from gangline.model.jobs import JobSpec
 from gangline.model.policy import Policy
@@ -35,12 +36,20 @@ def is_member(job: Job, reservation: Reservation) -> bool:
 
 
 def is_sheltered(state: State, job: Job) -> bool:
-    """Whether it runs in a reservation whose time it is."""
+    """Whether it runs in a reservation whose time it is, and is no larger than that is now."""
     if (reservation := reservation_of(state, job)) is None:
         return False
     now, replicas = state.pool.time, state.gangs[job.id].ranks.values()
-    booked = [each.slot.nodes for each in reservation.bookings(now, now + 1)]
-    return any(replica.node in nodes for nodes in booked for replica in replicas)
+    bookings = list(reservation.bookings(now, now + 1))
+    if not any(replica.node in each.slot.nodes for each in bookings for replica in replicas):
+        return False
+    booked: Amounts = {}
+    for each in bookings:
+        add(booked, each.load[2])
+    held = state.usage.jobs.get(job.id, {})
+    # What one slot leaves unnamed is not limited on its nodes, and so not in all.
+    named = (name for name in booked if all(name in each.slot.each for each in bookings))
+    return all(held.get(name, 0) <= booked[name] for name in named)
 
 
 def latest_end(spec: JobSpec, start: int) -> int:
