@@ -5,7 +5,7 @@ import re
 import pytest
 from msgspec.structs import replace
 
-from gangline.agent.ledger import Ledger
+from gangline.agent.ledger import STARTING, Ledger
 from gangline.core import evolve, step
 from gangline.core.health import reports, silence
 from gangline.core.jobs import lifecycle, orders
@@ -16,6 +16,7 @@ from gangline.processors.watch import Watch
 from gangline.sim.checker import Checker
 from gangline.sim.torture.agents import Agent
 from gangline.sim.torture.deciders import Checkpoint, Seat
+from gangline.sim.torture.mishaps import Mishaps
 from gangline.sim.torture.trial import Trial
 
 BREAKAGES = []
@@ -78,8 +79,12 @@ def a_node_puts_every_replica_on_its_first_device(patch):
 
 
 @caught_as("was started twice")
-def an_agent_with_no_ledger_does_not_look_at_what_it_ran(patch):
-    before(patch, Agent, "_restart", lambda agent, _: agent._ended.clear())
+def a_resync_starts_again_what_runs(patch):
+    def unstart(ledger, _):
+        for held in ledger.held.values():
+            held.status = replace(held.status, state=STARTING)
+
+    before(patch, Ledger, "_drop_unlisted", unstart)
 
 
 @caught_as("which nobody asked for")
@@ -134,6 +139,15 @@ def the_core_believes_a_zombie_monitor(patch):
         reports.absorb_report(turn, report)
 
     patch.setattr(step, "absorb_report", absorb)
+    # Zombies are rarely far behind at a moment that matters, so let more mishaps make one.
+    for mishap in (
+        "decider_dies",
+        "decider_freezes",
+        "agent_dies",
+        "commands_expire",
+        "policy_changes",
+    ):
+        patch.setattr(Mishaps, mishap, Mishaps.monitor_freezes)
 
 
 @caught_as("said to have ended, and still runs")
