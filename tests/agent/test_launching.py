@@ -258,3 +258,27 @@ def test_a_port_is_not_forwarded_to_an_address_that_the_node_lacks(host, monkeyp
 
     host.with_agent(act)
     assert dialled == []
+
+
+def test_a_launch_that_failed_to_start_is_not_started_by_the_next_agent(host):
+    host.with_agent(lambda: asyncio.sleep(0))
+    (blocked := host.folder / "agent" / "replicas").touch()
+    assert host.run("true").state is ReplicaState.ABORTED
+    blocked.unlink()
+    host.with_agent(lambda: asyncio.sleep(0))
+    assert not host.node.unstarted()
+
+
+def test_a_node_that_cannot_write_its_ledger_stops_replicas_and_starts_none(host):
+    async def act():
+        await host.launch("echo up; exec sleep 60")
+        (obstacle := host.folder / "agent" / "ledger.json.tmp").mkdir()
+        later = host.starts("true", launches=[Launch("7.2.2", 1, [])])
+        host.order(stop=[Stop(LAUNCH, 0)], start=later)
+        await host.ended()
+        assert [held.launch.id for held in host.node.unstarted()] == ["7.2.2"]
+        obstacle.rmdir()
+        host.node.act()
+        await host.until(lambda: not host.node.live())
+
+    host.with_agent(act)

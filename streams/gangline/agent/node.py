@@ -19,7 +19,7 @@ from gangline.agent.launching.order import COULD_NOT_START, Exit
 from gangline.agent.ledger import STARTING, Held, Ledger
 from gangline.agent.runner import KILLED, Replica, traces_of
 from gangline.agent.status_file import StatusFile
-from gangline.agent.storage import load, store
+from gangline.agent.storage import load, try_to_store
 from gangline.model import limits
 from gangline.model.base import Refused
 from gangline.model.commands import Start
@@ -58,8 +58,9 @@ class Node:
         self.offset: int | None = None
         # Members of large gangs, by their offset on `gangs`.
         self.gangs: dict[int, list[Member]] = {}
+        self._is_saved = True
         # A launch starts only once all of these allow it.
-        self.gates: list[Callable[[Held], bool]] = []
+        self.gates: list[Callable[[Held], bool]] = [lambda _: self._is_saved]
         self.after_exit: Callable[[Held], None] = lambda _: None
         self._subscribers: list[asyncio.Event] = []
         self.changed = self.subscribe()
@@ -84,7 +85,8 @@ class Node:
             news.set()
 
     def save(self) -> None:
-        store(self._folder / _LEDGER_FILE, _Saved(self.ledger, self.offset))
+        """On a full disk the node still stops replicas and reports, but starts none."""
+        self._is_saved = try_to_store(self._folder / _LEDGER_FILE, _Saved(self.ledger, self.offset))
         self._status.update(self.ledger)
 
     def reconcile(self) -> None:
@@ -254,6 +256,8 @@ class Node:
         else:
             log.info("started %s", held.launch.id)
             self._watch(held, replica)
+        if held.status.ended:
+            self.save()  # or the next agent would start what has been reported as ended
 
     def _watch(self, held: Held, replica: Replica) -> None:
         loop, control = asyncio.get_running_loop(), replica.control
