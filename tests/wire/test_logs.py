@@ -1,7 +1,10 @@
 import json
+import logging
 import os
 import subprocess
 import sys
+
+from gangline.wire.logs import KafkaRepeats
 
 TOKEN = "gl_0123456789ab_" + "c" * 40
 PART = f"""
@@ -45,3 +48,13 @@ def test_text_escapes_what_users_wrote():
 
 def test_an_unknown_format_is_refused():
     assert "GANGLINE_LOG_FORMAT: must be one of: text, json" in logged("xml")
+
+
+def test_only_what_the_kafka_client_repeats_is_dropped():
+    def passes(name, line, at):
+        return repeats.filter(logging.makeLogRecord({"name": name, "lineno": line, "created": at}))
+
+    repeats, times = KafkaRepeats(), range(1000, 1070)
+    assert [at for at in times if passes("aiokafka", 1, at)] == [1000, 1030, 1060]
+    assert passes("aiokafka", 2, 1069)
+    assert all(passes("gangline.agent", 1, at) for at in times)

@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from gangline.model.base import Refused
 
 FORMAT_VARIABLE = "GANGLINE_LOG_FORMAT"
+REPEAT_AFTER_S = 30
 # Set by a task that works for one pool. The tasks that it starts inherit it.
 current_pool: ContextVar[int | None] = ContextVar("current_pool", default=None)
 
@@ -26,12 +27,30 @@ def start_logging(part: str, cluster: str | None = None) -> None:
         raise Refused(f"{FORMAT_VARIABLE}: must be one of: {', '.join(formats)}")
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(formats[name])
+    handler.addFilter(KafkaRepeats())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     logging.getLogger("gangline").setLevel(logging.INFO)
     # It warns of SASL without TLS at every connection, which on loopback is as intended.
     logging.getLogger("aiokafka.conn").setLevel(logging.ERROR)
     sys.excepthook = lambda *error: logging.critical("the %s has crashed", part, exc_info=error)
+
+
+class KafkaRepeats(logging.Filter):
+    """Kafka's client says the same hundreds of times a second while a broker is down."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said_at: dict[tuple[str, int], float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if not record.name.startswith("aiokafka"):
+            return True
+        place = record.pathname, record.lineno
+        if 0 <= record.created - self._said_at.get(place, 0) < REPEAT_AFTER_S:
+            return False
+        self._said_at[place] = record.created
+        return True
 
 
 class TextLines(logging.Formatter):
