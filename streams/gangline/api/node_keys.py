@@ -13,12 +13,12 @@ def key_digest_of(backend: Backend, node: Node) -> str:
     """Any agent can write any node's heartbeats, so their word comes last."""
     return (
         host_digest(backend, node.name)
-        or _on_this_host(backend, node.name)
+        or digest_on_this_host(backend, node.name)
         or node.registration.key_digest
     )
 
 
-def _on_this_host(backend: Backend, name: str) -> str | None:
+def digest_on_this_host(backend: Backend, name: str) -> str | None:
     """The head node's own agents never enrol, but they keep their keys in the API's home."""
     if backend.host_brokers:
         home = backend.folder.parents[1]

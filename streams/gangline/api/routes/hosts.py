@@ -20,6 +20,7 @@ from gangline.api.contract import (
 from gangline.api.grants import issue, live_grant, mint, revoke
 from gangline.api.hosts import host_grants, kafka_user
 from gangline.api.http import SMALL_BODY_BYTES, Failure, fields_of, read_json, reply
+from gangline.api.node_keys import digest_on_this_host
 from gangline.api.paging import LINK, PAGING, Page
 from gangline.api.routing import route
 from gangline.formats import fields as f
@@ -123,7 +124,10 @@ async def revoke_host(backend: Backend, request: Request) -> Response:
 
 def _check_claim(backend: Backend, caller: Caller, name: str, key_digest: str) -> None:
     live_grant(backend, caller.token)
-    if any(grant.digest != key_digest for grant in host_grants(backend, name)):
+    enrolled = host_grants(backend, name)
+    if not enrolled and digest_on_this_host(backend, name):
+        raise Failure(409, f"{name} is a node of the head itself; choose another --name")
+    if any(grant.digest != key_digest for grant in enrolled):
         raise Failure(
             409, f"another host is enrolled as {name}; run `gangline hosts revoke {name}` first"
         )
