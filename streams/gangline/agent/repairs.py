@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 
 # A driver takes a moment to notice that a process has gone, or that a device is back.
 SETTLE_S = 10
+_KEEPER_LATE_S = 10
 _TERMINATED = 143
 
 
@@ -151,7 +152,7 @@ class Repairer:
     async def _command_ends(self) -> bool:
         """Its keeper kills it in time, but a process that is stuck in a driver cannot die."""
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._command.wait(), self._options.timeout_s + SETTLE_S)
+            await asyncio.wait_for(self._command.wait(), self._options.timeout_s + _KEEPER_LATE_S)
             return True
         return False
 
