@@ -10,9 +10,9 @@ from pathlib import Path
 
 from websockets.exceptions import InvalidStatus, WebSocketException
 
-from gangline.agent.logs import send_log
 from gangline.agent.node import Node
 from gangline.agent.sessions.commands import run_command
+from gangline.agent.sessions.logs import send_log
 from gangline.agent.sessions.ports import forward_port
 from gangline.agent.storage import load, store
 from gangline.model.base import Refused
