@@ -123,3 +123,17 @@ until: 1h
 """).run()
     assert story.starts().get("b") == 120
     assert len(story.record("a").spares) == 1
+
+
+def test_a_job_that_outgrew_its_reservation_is_held_to_its_queues_limit():
+    story = Story("""
+policy: {queues: {booked: {reservations: true}, small: {limit: 8}}}
+nodes: [{name: n, count: 2, devices: 8}]
+jobs: [{name: a, at: 10m, queue: small, replicas: 2, devices: 8, reservation: r}]
+events:
+  - {at: 1m, reserve: {name: r, queue: booked, replicas: 2, devices: 8, from: 10m, for: 2h}}
+  - {at: 20m, rebook: {name: r, replicas: 1}}
+until: 1h
+""").run()
+    assert story.history("a") == [(600, 1200, "preempted")]
+    assert "no longer within its reservation" in story.job("a").attempts[0].detail

@@ -93,7 +93,7 @@ def _announce(turn: Turn) -> None:
 
 
 def _hold_to_limits(turn: Turn) -> None:
-    """A job that outstays its reservation goes on only if its queue has room for it."""
+    """A job that outstays or outgrows its reservation goes on only if its queue has room for it."""
     state, leaving = turn.state, Accounts()
     jobs = [job for job in map(state.jobs.__getitem__, state.usage.jobs) if job.spec.reservation]
     outside = []
@@ -110,7 +110,8 @@ def _hold_to_limits(turn: Turn) -> None:
             for resource, most in ceiling.items()
         ):
             charged(leaving, job.spec.queue, job.user, amounts, -1)
-            evict(turn, job, f"its reservation is over, and queue {job.spec.queue} is at its limit")
+            full = f"queue {job.spec.queue} is at its limit"
+            evict(turn, job, f"it is no longer within its reservation, and {full}")
 
 
 def _review_times(state: State) -> Iterator[int]:
