@@ -1,5 +1,6 @@
 """What the core would do with submissions, on a copy of the state."""
 
+import asyncio
 import time
 from collections import defaultdict
 from typing import Any
@@ -51,16 +52,20 @@ class Trial(Struct):
     notes: list[str] = []
 
 
-def try_out(requests: list[tuple[State, SubmitJob]]) -> list[Trial]:
+async def try_out(requests: list[tuple[State, SubmitJob]]) -> list[Trial]:
     trials: dict[str, Trial] = {}
     for state in dict.fromkeys(state for state, _ in requests):
-        trials |= _Rehearsal(state, [each for pool, each in requests if pool is state]).results
+        own = [each for pool, each in requests if pool is state]
+        # Only packing must see the state stand still.
+        trials |= (
+            await asyncio.to_thread(_Rehearsal, snapshots.pack(state, Cursor()), own)
+        ).results
     return [trials[each.request] for _, each in requests]
 
 
 class _Rehearsal:
-    def __init__(self, state: State, requests: list[SubmitJob]) -> None:
-        self._state = copy = snapshots.unpack(snapshots.pack(state, Cursor()))[0]
+    def __init__(self, packed: bytes, requests: list[SubmitJob]) -> None:
+        self._state = copy = snapshots.unpack(packed)[0]
         copy.changes = changes = Changes()
         events = step(copy, time.time_ns() // 1_000_000, requests)
         self._claims = {each.job: each for each in events if isinstance(each, NodesClaimed)}

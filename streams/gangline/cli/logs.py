@@ -45,8 +45,8 @@ def logs(
     reader = Logs(client, row["id"], attempt, tail, follow=follow)
     ranks = [replica or 0]
     if every:
-        latest = not follow and attempt == len(row["attempts"]) - 1
-        ranks = list(range(len(row["placement"]) if latest else max(1, row["replicas"])))
+        known = not follow and attempt < len(row["attempts"])
+        ranks = list(range(max(1, (row["attempts"][attempt] if known else row)["replicas"])))
     if follow and len(ranks) > MOST_FOLLOWED:
         raise Refused(f"at most {MOST_FOLLOWED} replicas can be followed at once; use --replica")
     if as_json:

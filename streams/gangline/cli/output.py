@@ -1,6 +1,5 @@
 """Print results for people or for programs. What users wrote is always shown as text."""
 
-import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -8,6 +7,8 @@ from typing import Annotated, Any
 
 import msgspec
 import typer
+
+from gangline.text import CONTROLS
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Brokers = Annotated[
@@ -17,13 +18,11 @@ Brokers = Annotated[
     ),
 ]
 
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-
 
 def plain(value: object) -> str:
     """With nothing in it that a terminal would obey."""
     text = "" if value is None else str(value)
-    return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    return CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def show(result: Any, as_json: bool, describe: Callable[[Any], str]) -> None:
@@ -35,7 +34,7 @@ def show(result: Any, as_json: bool, describe: Callable[[Any], str]) -> None:
 def json_text(result: Any) -> str:
     """JSON allows some characters in a string that a terminal obeys, so those are escaped too."""
     text = msgspec.json.encode(result).decode()
-    return _CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+    return CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

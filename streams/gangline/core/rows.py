@@ -28,6 +28,7 @@ class AttemptRow(Struct, gc=False):
     nodes: list[str]
     running_at: float | None
     detail: str | None
+    replicas: int
 
 
 class ArrayRow(Struct, gc=False):
@@ -212,6 +213,7 @@ def _attempt_row(job: Job, number: int) -> AttemptRow:
         list(dict.fromkeys(nodes)),
         _seconds(attempt.running_at),
         attempt.detail,
+        attempt.size,
     )
 
 

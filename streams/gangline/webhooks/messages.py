@@ -12,6 +12,7 @@ from typing import NamedTuple
 import httpx
 import msgspec
 
+from gangline.text import CONTROLS
 from gangline.webhooks.endpoints import Endpoint
 from gangline.webhooks.notices import Notice
 
@@ -20,7 +21,6 @@ TIMEOUT_S = 10
 _SLACK_CHARACTERS = 2900
 # After these, a space of no width keeps a chat from seeing a mention, a link or an address.
 _ACTIVE = re.compile(r"[@#~\]]|[.:](?=\S)")
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 class Setback(NamedTuple):
@@ -36,7 +36,7 @@ def body_of(notice: Notice, cluster: str, *, slack: bool) -> bytes:
         head = {"id": notice.id(cluster), "type": notice.kind, "timestamp": at, "cluster": cluster}
         # Not `text`, which a chat that was given this form by mistake would take as markup.
         return msgspec.json.encode(head | {"summary": notice.text, "data": notice.facts})
-    line = _UNPRINTABLE.sub(" ", f"{cluster}: {notice.text}")
+    line = CONTROLS.sub(" ", f"{cluster}: {notice.text}")
     line = html.escape(_ACTIVE.sub("\\g<0>\u200b", line), quote=False)[:_SLACK_CHARACTERS]
     section = {"type": "section", "text": {"type": "plain_text", "text": line, "emoji": False}}
     plainly = dict.fromkeys(("mrkdwn", "link_names", "unfurl_links", "unfurl_media"), False)

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from datetime import UTC, datetime
 
 from gangline.model.base import Refused
+from gangline.text import CONTROLS
 
 FORMAT_VARIABLE = "GANGLINE_LOG_FORMAT"
 REPEAT_AFTER_S = 30
@@ -17,7 +18,6 @@ current_pool: ContextVar[int | None] = ContextVar("current_pool", default=None)
 
 # No part logs a secret on purpose, but a library's error may quote a token or an address.
 _SECRET = re.compile(r"(?<=\bgl_[0-9a-f]{12}_)\w+|(?<=\bBearer )[\w.~+/=-]+|(?<=://)[^\s/@]+(?=@)")
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def start_logging(part: str, cluster: str | None = None) -> None:
@@ -62,7 +62,7 @@ class TextLines(logging.Formatter):
         ]
         if record.exc_info:
             lines += [f"  {line}" for line in self.formatException(record.exc_info).split("\n")]
-        return "\n".join(_CONTROL.sub(_escaped, _hidden(line)) for line in lines)
+        return "\n".join(CONTROLS.sub(_escaped, _hidden(line)) for line in lines)
 
 
 class JsonLines(logging.Formatter):

@@ -84,7 +84,7 @@ async def submit(backend: Backend, request: Request) -> Response:
     ]
     rows: list[Any]
     if dry_run:
-        rows = try_out(requests)
+        rows = await try_out(requests)
     else:
         with room_for(caller.user, requests, backend.views.states):
             answers = await backend.ask(Topic.JOBS, requests)

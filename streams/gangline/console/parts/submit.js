@@ -1,20 +1,23 @@
 // The dialog that submits a job file, or tries it without submitting.
 
-import { json } from "../lib/api.js";
+import { json, session } from "../lib/api.js";
 import { h, redraw } from "../lib/dom.js";
 import { plural } from "../lib/format.js";
 import { go, link } from "../lib/place.js";
 import { openForm } from "./dialog.js";
 import { badge, some } from "./widgets.js";
 
-let draft = `name: hello
+const EXAMPLE = `name: hello
 replicas: 2
 devices: 1
 time_limit: 1h
 command: [sh, -c, 'echo "rank $GANGLINE_RANK on $GANGLINE_NODE"; sleep 60']
 `;
 
+let draft, author;
+
 export function openSubmit() {
+  if (author !== session.caller.user) [draft, author] = [EXAMPLE, session.caller.user];
   let trials, notes, key;
   function edit(text) {
     // One key for one text, so that trying again after a lost answer submits nothing twice.
