@@ -162,6 +162,7 @@ def test_a_host_can_forge_anothers_heartbeat_but_not_answer_for_it(site, victim)
     with frozen(site.agents[victim]):
         beat = decode("heartbeat", last("heartbeats", owners_kafka(site))[0].value())
         beat["counter"] += 1
+        beat["registration"]["heartbeat_ms"] = 600_000  # so that it is not found silent meanwhile
         beat["registration"] |= {"key_digest": digest(key), "labels": {"forged": "yes"}}
         assert send(kafka, "heartbeats", encode("heartbeat", beat), victim) is None
         eventually(lambda: site.head.node(victim)["labels"] == {"forged": "yes"})
