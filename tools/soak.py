@@ -40,7 +40,7 @@ def work(feed, until):
 def restarts(decider):
     measured = {}
     for disk in ("empty_disk", "own_disk"):
-        times = []
+        times, work_s = [], []
         for _ in range(3):
             decider.end(signal.SIGTERM)
             if disk == "empty_disk":
@@ -48,7 +48,9 @@ def restarts(decider):
             began = time.monotonic()
             decider.start().await_ready()
             times.append(round(time.monotonic() - began, 2))
+            work_s.append(round(sum(psutil.Process(decider.process.pid).cpu_times()[:4]), 2))
         measured[f"{disk}_s"] = statistics.median(times)
+        measured[f"{disk}_cpu_s"] = statistics.median(work_s)
     return measured | {"load": round(os.getloadavg()[0], 1)}
 
 

@@ -157,7 +157,7 @@ class _Decider:
         self._unsaved_since = None
         # A snapshot costs as much as the state is large, so a large state takes them less often.
         state = self._state
-        size = 4 * (len(state.jobs) + len(state.nodes)) + len(state.answers) + len(state.endings)
+        size = 4 * (len(state.jobs) + len(state.nodes)) + len(state.answers) // 2
         if self._events_since_snapshot > max(SNAPSHOT_EVENTS, size):
             async with asyncio.timeout(COMMIT_TIMEOUT_S):
                 await snapshots.publish(self._bus, self._producer, state, self._cursor)
