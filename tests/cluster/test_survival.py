@@ -9,7 +9,7 @@ import sys
 import time
 
 import pytest
-from confluent_kafka import Producer, TopicPartition
+from confluent_kafka import OFFSET_END, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from tests.support.cluster import eventually
@@ -181,7 +181,7 @@ def test_what_cannot_be_skipped_safely_halts_its_reader(own_cluster):
     os.kill(decider := cluster.part("decider")["pid"], signal.SIGSTOP)
     send(config, "admin", encode("confirm-outage", {"request": "r", "user": "u"}), partition=0)
     admin = AdminClient(config)
-    for deleted in admin.delete_records([TopicPartition("gangline.admin", 0, 1)]).values():
+    for deleted in admin.delete_records([TopicPartition("gangline.admin", 0, OFFSET_END)]).values():
         deleted.result()
     os.kill(decider, signal.SIGKILL)
     eventually(lambda: "expired before any decider read them" in log("decider"))
