@@ -68,10 +68,9 @@ def test_tables_are_rebuilt_from_kafka_when_their_folders_are_lost(own_cluster, 
     rejected = {"user": "eve", "spec": {"name": "many", "roles": []}}
 
     producer = Producer(cluster.kafka())
+    request = encode("submit-job", rejected | {"request": "#####"})  # Apache's encoder is slow
     for n in range(10_100):
-        producer.produce(
-            "gangline.jobs", encode("submit-job", rejected | {"request": f"r{n}"}), partition=0
-        )
+        producer.produce("gangline.jobs", request.replace(b"#####", b"%05d" % n), partition=0)
     producer.flush()
     eventually(lambda: read_all(cluster.kafka(), "snapshots"))
     before = cluster.json("jobs", "--finished=20000"), cluster.json("nodes")

@@ -67,6 +67,21 @@ def test_a_part_notices_and_recovers(tmp_path, part, flaw, noticed):
         assert cluster.json("audit verify")["ok"]
 
 
+def test_a_monitor_stops_though_faust_leaves_a_thread_behind(tmp_path):
+    script = "import threading; threading.Thread(target=threading.Event().wait).start()\n"
+    script += "from gangline.cli.main import main; main()"
+    with Cluster(tmp_path / "home").up("--nodes=0") as cluster:
+        env = cluster.neighbour(tmp_path / "other").env
+        env["GANGLINE_READY_FILE"] = str(ready := tmp_path / "ready")
+        monitor = subprocess.Popen([sys.executable, "-c", script, "serve", "monitor"], env=env)
+        try:
+            eventually(ready.exists)
+            monitor.terminate()
+            assert monitor.wait(60) == 0
+        finally:
+            monitor.kill()
+
+
 def test_a_short_campaign_loses_and_doubles_nothing():
     command = [sys.executable, "-m", "tools.chaos", "--seconds=60"]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE)

@@ -10,6 +10,7 @@ import contextlib
 import logging
 import os
 import sys
+import threading
 import uuid
 from collections import Counter
 from pathlib import Path
@@ -29,13 +30,13 @@ from gangline.wire.bus import Bus, Producer, Record, dead_letter
 from gangline.wire.codec import Unreadable, encode
 from gangline.wire.framing import unframe
 from gangline.wire.readiness import announce_ready
-from gangline.wire.tasks import until_first_ends
 from gangline.wire.topics import Topic
 
 log = logging.getLogger(__name__)
 
 # Our own ticks come back on every partition, so only a reader that is stuck hears nothing.
 DEAF_S = 15
+EXIT_S = 5
 
 
 class Deaf(Exception):
@@ -83,9 +84,14 @@ class Monitor:
     async def run(self) -> None:
         await self._bus.publish_schemas(self._producer, NodeReport, MonitorGap, Tick, DeadLetter)
         self._app.finalize()
+        # Not awaited once cancelled, since Faust may swallow that.
+        loops = [asyncio.create_task(each) for each in (self._work(), self._listen_for_deafness())]
         try:
-            await until_first_ends(self._work(), self._listen_for_deafness())
+            done, _ = await asyncio.wait(loops, return_when=asyncio.FIRST_COMPLETED)
+            done.pop().result()
         finally:
+            for each in loops:
+                each.cancel()
             await asyncio.wait([asyncio.create_task(self._app.stop())], timeout=4)
 
     async def _work(self) -> None:
@@ -229,8 +235,19 @@ async def serve(bus: Bus, folder: Path) -> None:
     async with bus.producer() as producer:
         try:
             await Monitor(bus, producer, folder).run()
+        except asyncio.CancelledError:
+            _exit_soon(0)
+            raise
         except Exception as error:
             if not (discard_if_at_fault(folder, error) or isinstance(error, Deaf)):
+                _exit_soon(1)
                 raise
             log.warning("starting again, after %r", error)
             os.execv(sys.executable, sys.orig_argv)  # Faust cannot start twice in one process
+
+
+def _exit_soon(status: int) -> None:
+    """Stopped in mid-rebalance, Faust can leave tasks and threads that never end."""
+    timer = threading.Timer(EXIT_S, os._exit, [status])
+    timer.daemon = True
+    timer.start()
