@@ -13,7 +13,7 @@ from gangline.model.events import Event
 from gangline.model.journal import JournalInput, Takeover
 from gangline.processors import snapshots
 from gangline.processors.clock import Clock
-from gangline.processors.follower import CHECKPOINT_S, Follower
+from gangline.processors.follower import CHECKPOINT_S, SAVE_EVERY_EVENTS, Follower
 from gangline.processors.inbox import Batch, Inbox
 from gangline.processors.screening import screen
 from gangline.wire.bus import Bus, Producer, send_all
@@ -68,6 +68,7 @@ class _Decider:
         self._clock = Clock(self._state.pool.time)
         self._first_offset: int | None = end
         self._unsaved_since: int | None = None
+        self._events_unsaved = 0
         self._timers_held_until = 0
         self._marked: dict[str, int] = {}
         # How much its predecessors left since their last snapshot is unknown, so one is due.
@@ -88,9 +89,14 @@ class _Decider:
                 async with asyncio.timeout(COMMIT_TIMEOUT_S):
                     await self._commit(batch, events)
                 self._events_since_snapshot += len(events)
+                self._events_unsaved += len(events)
                 self._unsaved_since = self._unsaved_since or now
             self._follower.sound = True
-            if self._unsaved_since and (not events or now - self._unsaved_since > CHECKPOINT_MS):
+            if self._unsaved_since and (
+                not events
+                or now - self._unsaved_since > CHECKPOINT_MS
+                or self._events_unsaved > SAVE_EVERY_EVENTS
+            ):
                 await self._checkpoint()
             if not (events or batch.inputs):
                 await self._mark_read(batch.positions)
@@ -154,7 +160,7 @@ class _Decider:
 
     async def _checkpoint(self) -> None:
         self._follower.save()
-        self._unsaved_since = None
+        self._unsaved_since, self._events_unsaved = None, 0
         # A snapshot costs as much as the state is large, so a large state takes them less often.
         state = self._state
         size = 4 * (len(state.jobs) + len(state.nodes)) + len(state.answers) // 2
