@@ -74,6 +74,9 @@ def application(backend: Backend, token: str, user: str) -> ASGIApp:
                 response = _answer(error)
             except ClientDisconnect:
                 response = refusal(400, "the body was cut short")
+            except asyncio.CancelledError:
+                response = refusal(503, "this API is stopping; send the request again")
+                response.headers["Retry-After"] = "1"
             except Exception:
                 log.exception("%s %s failed", each.method, each.path)
                 response = refusal(500, "this is a bug in Gangline; the API's log has more")

@@ -174,12 +174,17 @@ def run_until_signalled(
     import logging
 
     from gangline.wire.logs import start_logging
-    from gangline.wire.tasks import until_first_ends
+    from gangline.wire.tasks import exit_soon, until_first_ends
 
     async def run() -> None:
         stopping = asyncio.Event()
+
+        def stop() -> None:
+            stopping.set()
+            exit_soon(0)
+
         for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+            asyncio.get_running_loop().add_signal_handler(number, stop)
         await until_first_ends(work(), stopping.wait())
 
     start_logging(part, cluster)

@@ -10,7 +10,6 @@ import contextlib
 import logging
 import os
 import sys
-import threading
 import uuid
 from collections import Counter
 from pathlib import Path
@@ -30,13 +29,13 @@ from gangline.wire.bus import Bus, Producer, Record, dead_letter
 from gangline.wire.codec import Unreadable, encode
 from gangline.wire.framing import unframe
 from gangline.wire.readiness import announce_ready
+from gangline.wire.tasks import exit_soon
 from gangline.wire.topics import Topic
 
 log = logging.getLogger(__name__)
 
 # Our own ticks come back on every partition, so only a reader that is stuck hears nothing.
 DEAF_S = 15
-EXIT_S = 5
 
 
 class Deaf(Exception):
@@ -235,19 +234,9 @@ async def serve(bus: Bus, folder: Path) -> None:
     async with bus.producer() as producer:
         try:
             await Monitor(bus, producer, folder).run()
-        except asyncio.CancelledError:
-            _exit_soon(0)
-            raise
         except Exception as error:
             if not (discard_if_at_fault(folder, error) or isinstance(error, Deaf)):
-                _exit_soon(1)
+                exit_soon(1)
                 raise
             log.warning("starting again, after %r", error)
             os.execv(sys.executable, sys.orig_argv)  # Faust cannot start twice in one process
-
-
-def _exit_soon(status: int) -> None:
-    """Stopped in mid-rebalance, Faust can leave tasks and threads that never end."""
-    timer = threading.Timer(EXIT_S, os._exit, [status])
-    timer.daemon = True
-    timer.start()

@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable
 from itertools import chain, islice, repeat
 from pathlib import Path
-from typing import NamedTuple
+from time import monotonic
+from typing import Any, NamedTuple
 
 from gangline.core.jobs.arrays import member_name
 from gangline.core.records import Job
@@ -21,6 +22,7 @@ from gangline.wire.bus import Bus
 
 # So that a search for something rare does not hold up other requests: it takes several pages.
 MOST_EXAMINED = 50_000
+SAVE_AFTER_S = 2
 
 
 class Found(NamedTuple):
@@ -33,7 +35,9 @@ class Views:
         self.folder = folder
         self._bus, self.followers = bus, followers
         self.read = {each.partition: each.cursor.offset + 1 for each in followers}
-        self._advanced = asyncio.Event()
+        self._advanced, self._looking_up = asyncio.Event(), asyncio.Lock()
+        self._ends: dict[Any, int] = {}
+        self._lookups = self._ends_from = 0
 
     @property
     def states(self) -> list[State]:
@@ -44,12 +48,19 @@ class Views:
             consumer.assign(list(self.read))
             for partition, offset in self.read.items():
                 consumer.seek(partition, offset)
+            unsaved: dict[Follower, float] = {}
             while True:
                 for partition, records in (await consumer.getmany(timeout_ms=200)).items():
                     follower = self.followers[partition.partition]
                     for record in records:
                         await follower.take(record)
-                    follower.save()
+                    unsaved.setdefault(follower, monotonic())
+                for follower, since in list(unsaved.items()):
+                    # A job that has ended is found only in the store.
+                    changes = follower.state.changes
+                    if not changes or changes.endings or monotonic() - since > SAVE_AFTER_S:
+                        follower.save()
+                        del unsaved[follower]
                 for partition in self.read:
                     # It ends the process, so that no half-built table ever answers.
                     self.followers[partition.partition].store.check()
@@ -66,7 +77,13 @@ class Views:
 
     async def catch_up(self) -> None:
         """After this, whatever any API has acknowledged is in the tables."""
-        ends = await self._bus.ends(self.read)
+        asked = self._lookups
+        # Whoever waits for one lookup is answered by the next, which begins after they all came.
+        async with self._looking_up:
+            if self._ends_from <= asked:
+                self._lookups += 1
+                self._ends, self._ends_from = await self._bus.ends(self.read), self._lookups
+        ends = self._ends
         await self.until(lambda: all(self.read[each] >= end for each, end in ends.items()))
 
     def list_jobs(

@@ -150,6 +150,8 @@ class Client:
                 self._connection.request(method, target, content, headers)
                 response = self._connection.getresponse()
                 data = response.read()
+                if response.status == 503 and "Retry-After" in response.headers:
+                    raise ConnectionError("it is stopping")
                 break
             except (OSError, http.client.HTTPException) as error:
                 self._connection.close()

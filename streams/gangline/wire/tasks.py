@@ -1,8 +1,12 @@
 """Run the loops of one process together."""
 
 import asyncio
+import os
+import threading
 from collections.abc import Coroutine
 from typing import Any
+
+EXIT_S = 5
 
 
 async def until_first_ends(*loops: Coroutine[Any, Any, object]) -> None:
@@ -15,3 +19,10 @@ async def until_first_ends(*loops: Coroutine[Any, Any, object]) -> None:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def exit_soon(status: int) -> None:
+    """aiokafka can swallow a cancel, and Faust can leave tasks and threads that never end."""
+    timer = threading.Timer(EXIT_S, os._exit, [status])
+    timer.daemon = True
+    timer.start()
