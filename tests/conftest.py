@@ -1,3 +1,9 @@
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files first, so that no worker is left with one at the end."""
+    longest = ("test_survival.py", "test_starting.py")
+    items.sort(key=lambda item: item.path.name not in longest)

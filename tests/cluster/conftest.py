@@ -3,7 +3,7 @@ import pytest
 from tests.support.cluster import Cluster
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def shared_cluster(tmp_path_factory):
     """node-0 and node-2 are in pool 0, and node-1 in pool 1. Each has two devices."""
     with Cluster(tmp_path_factory.mktemp("home")).up(

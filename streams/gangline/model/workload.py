@@ -10,6 +10,7 @@ from gangline.model.requests import Service
 from gangline.model.reservations import ReservationSpec
 
 AMPLE = limits.AMPLE
+NO_USER = "default"
 SIMULATED = Program(["simulated"])
 
 
@@ -47,7 +48,7 @@ class SimJob(Struct, frozen=True):
     runs_for_ms: int | None = None  # the work it has to do; None never ends by itself
     stops_in_ms: int = 0
     fails_to_start: bool = False
-    user: str = "default"
+    user: str = NO_USER
     bugs: tuple[Bug, ...] = ()
     cancelled_at_ms: int | None = None
     impatient: bool = False  # withdrawn unless it starts at once

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import getpass
 import time
 import uuid
 from collections import deque
@@ -29,6 +30,7 @@ from gangline.model.requests import (
     SubmitJob,
     UpdateReservation,
 )
+from gangline.model.workload import NO_USER
 from gangline.sim.bookings import on_real_clock
 from gangline.sim.checker import Checker
 from gangline.sim.machine import HEARTBEAT_MS, SIMULATED_LABEL, Machine
@@ -181,13 +183,14 @@ class LiveRun:
             await self._send(topic, encode(request), self._pool)
 
     def _runnable_anywhere(self, request: SubmitJob) -> SubmitJob:
-        """A replica may land on a real agent with emulated devices."""
+        """A replica may land on a real agent with emulated devices, which wants an account."""
         length = self._stage.run_for(request).job.runs_for_ms
         program = Program(
             ["sleep", f"{2**31 if length is None else length / 1000 / self._speed:.3f}"]
         )
         roles = [replace(role, program=program) for role in request.spec.roles]
-        return replace(request, spec=replace(request.spec, roles=roles))
+        user = getpass.getuser() if request.user == NO_USER else request.user
+        return replace(request, user=user, spec=replace(request.spec, roles=roles))
 
     async def _send_due_heartbeats(self) -> None:
         now, rota = time.monotonic(), self._rota
