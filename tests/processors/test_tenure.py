@@ -118,6 +118,14 @@ def test_a_dead_node_is_lost_on_time_after_the_brokers_clock_was_set_back(partit
     assert partition.node().presence == "lost"
 
 
+def test_a_clock_that_is_set_back_only_between_two_ticks_loses_no_node(partition):
+    partition.now -= 60_000
+    partition.hear()
+    partition.now += 60_000
+    partition.wait(1)
+    assert partition.node().presence == "alive"
+
+
 def test_even_if_an_outage_had_ended_before_that():
     rig = Rig(nodes=2)
     rig.step(ApplyPolicy("r", "ada", Policy(outage_nodes=2)))

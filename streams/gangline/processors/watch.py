@@ -87,7 +87,8 @@ class Watch:
             beat = self._accept(row, known, beat, offset, time)
         rebooted = known is not None and beat.boot_id != known.boot_id
         down_since = self._heard.get(row.node) if rebooted else None
-        self._heard[row.node] = time
+        # The clock may have been set back and forth again between two ticks.
+        self._heard[row.node] = max(time, self.last_tick or time)
         row.heartbeat = beat
         if recalled := row.node in self._recalled:
             self._recalled.remove(row.node)

@@ -45,6 +45,9 @@ class Run:
             # It replaces one that finished unheard; its peers are done and will not come again.
             self._agenda.add(self._agenda.now, MACHINES, process.exit, 0)
             return
+        successor = self._up.get(process.held.launch.rank)
+        if successor and successor.held.start.attempt > start.attempt:
+            return  # a node that was cut off read an old start, and will soon be told to kill it
         if start.attempt > self._attempt:
             self._attempt = start.attempt
             self._pause()
