@@ -119,6 +119,9 @@ def test_a_dead_node_is_lost_on_time_after_the_brokers_clock_was_set_back(partit
 
 
 def test_a_clock_that_is_set_back_only_between_two_ticks_loses_no_node(partition):
+    for _ in range(12):
+        partition.wait(5)
+        partition.hear()
     partition.now -= 60_000
     partition.hear()
     partition.now += 60_000

@@ -37,6 +37,8 @@ def test_a_job_has_its_users_groups_and_home(host, pair, team):
 def test_a_process_cannot_reach_the_others_home(host, pair):
     user, theirs, link = pair
     (secrets := Path(user.pw_dir, ".config/gangline/secrets")).mkdir(parents=True, exist_ok=True)
+    for folder in (secrets, *secrets.parents[:2]):
+        os.chown(folder, user.pw_uid, user.pw_gid)
     (secrets / "STOLEN").symlink_to(theirs / "diary")
     (host.folder / "AGENTS_OWN").write_text("hush")
     for job in [
