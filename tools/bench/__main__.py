@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import time
+import traceback
 from pathlib import Path
 
 from tools.bench import bursts, heartbeats, latency, peers, scaling, targets
@@ -91,9 +92,12 @@ def main():
     args, found = parser.parse_args(), {}
     logging.getLogger("aiokafka.conn").setLevel(logging.ERROR)  # SASL without TLS, on loopback
     for part in args.only:
-        for name, figures in PARTS[part](args):
-            found[name] = figures
-            print(f"{name}: {json.dumps(figures)}", flush=True)
+        try:
+            for name, figures in PARTS[part](args):
+                found[name] = figures
+                print(f"{name}: {json.dumps(figures)}", flush=True)
+        except Exception:
+            traceback.print_exc()  # its ratios will be null, and the other parts still run
     results = targets.ratios(found)
     for each in results:
         if each["ratio"] is not None:
