@@ -63,3 +63,4 @@ def bare_kafka(settings):
         for _ in range(WARM_UPS):
             one_pass(EVENTS)
         yield one_pass
+        producer.flush()

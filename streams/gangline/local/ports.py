@@ -47,12 +47,15 @@ def public_name(host: str) -> str:
 def listen(host: str, port: int, flag: str) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, backlog=2048)
+        listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
         cause = str(error.strerror).partition(" (")[0].lower()
         raise Refused(
             f"cannot listen on {host} port {port}: {cause}; choose another with {flag}"
         ) from error
+    # Connections inherit it. Without it, an answer's body waits 40 ms for its head's ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def choose_port(asked: int | None, last: int | None, flag: str, taken: Collection[int] = ()) -> int:

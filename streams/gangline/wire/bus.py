@@ -10,6 +10,7 @@ from typing import Any
 
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaConnectionError, KafkaError
+from aiokafka.producer import sender
 from msgspec import Struct
 
 from gangline.model.base import Refused
@@ -38,6 +39,9 @@ Producer = Any
 Record = Any
 DEAD_LETTER_BYTES = 64 * 1024
 BATCH_BYTES = 512 * 1024
+# A transaction that begins while the last is being completed is told to wait. aiokafka has no
+# setting for how long, and its 20 ms is more than a whole step takes.
+sender.BACKOFF_OVERRIDE = 0.001
 FRAMING_CHECK_S = 15
 MISS_LASTS_S = 1
 
