@@ -17,7 +17,7 @@ demo: $(INSTALLED)
 	@$(BIN)/gangline demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 test-system: $(INSTALLED)
 	$(BIN)/pytest -m system

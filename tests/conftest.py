@@ -1,6 +1,10 @@
+import os
+
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
+# A broker that lives for a minute would spend most of its CPU in the optimising compiler.
+os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1")
 
 
 def pytest_collection_modifyitems(items):

@@ -30,6 +30,7 @@ def test_the_demo_resumes_its_training_and_leaves_nothing(tmp_path):
     assert (cluster.processes(), list(tmp_path.glob("gangline-demo-*"))) == ([], [])
 
 
+@pytest.mark.system
 def test_ctrl_c_in_the_demo_leaves_nothing(tmp_path):
     cluster = Cluster(tmp_path, TMPDIR=str(tmp_path))
     with cluster.background(
@@ -112,6 +113,7 @@ def test_up_uses_an_existing_kafka_over_tls_and_sasl(tmp_path):
             kafka.kill()
 
 
+@pytest.mark.system
 def test_the_commands_of_the_compose_file_make_a_working_cluster(tmp_path):
     """With each container's paths, host name and port mapped onto this machine."""
     services = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]

@@ -190,6 +190,7 @@ def test_what_cannot_be_skipped_safely_halts_its_reader(own_cluster):
     assert "not Avro" in cluster.call("audit", "verify", status=1).stderr
 
 
+@pytest.mark.system
 def test_a_cluster_starts_from_a_backup_of_kafka_alone(own_cluster, tmp_path):
     cluster, flags = own_cluster, ["--detach", "--nodes=2", "--devices=2"]
     cluster.call("run", "--name=kept", "--", "true")
@@ -205,6 +206,7 @@ def test_a_cluster_starts_from_a_backup_of_kafka_alone(own_cluster, tmp_path):
     assert [row["name"] for row in cluster.json("jobs")] == ["kept", "new"]
 
 
+@pytest.mark.system
 def test_down_ends_a_frozen_keeper_and_the_replicas_of_an_earlier_up(own_cluster):
     cluster = own_cluster
     (job := cluster.home / "job.yaml").write_text(

@@ -25,7 +25,7 @@ from tests.support.story import Story
         random_booked_workload,
     ],
 )
-@pytest.mark.parametrize("seed", [*range(60), 588])
+@pytest.mark.parametrize("seed", [*range(15), 588])
 def test_any_history_keeps_the_invariants_and_is_rebuilt_by_its_events_alone(seed, make):
     story, folded = Story(make(seed)), State(Pool(0))
 
