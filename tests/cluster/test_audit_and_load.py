@@ -30,7 +30,11 @@ def test_simulated_nodes_run_a_scenario_on_real_kafka_and_leave_nothing(own_clus
 
 def test_a_live_history_is_exported_and_audited_without_a_write(own_cluster, tmp_path):
     cluster, file = own_cluster, tmp_path / "journal.avro"
-    cluster.start("a", "test $GANGLINE_ATTEMPT = 0 && sleep 600; sleep 2", "--devices=2")
+    # The second attempt outlasts the first, or in the replay the job would end before its fault.
+    first = f"date +%s > {tmp_path}/began; sleep 600"
+    second = f"sleep $(($(date +%s) - $(cat {tmp_path}/began) + 2))"
+    script = f"if [ $GANGLINE_ATTEMPT = 0 ]; then {first}; else {second}; fi"
+    cluster.start("a", script, "--devices=2")
     cluster.reach("a", "running")
     cluster.call("fault", "node-0", "--device=0", "--code=xid-79")
     job = cluster.reach("a", "succeeded")
