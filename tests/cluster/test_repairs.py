@@ -107,6 +107,7 @@ def test_a_fault_pauses_both_jobs_of_its_ring_and_one_reset_resumes_them(ring_no
         assert (node.lines("resets"), node.cluster.node("cured")["state"]) == ([reset], "ready")
 
 
+@pytest.mark.system
 def test_a_reset_that_keeps_failing_ends_in_isolation_whatever_is_killed(ring_node):
     node = ring_node("stubborn", status=1)
     cluster = node.cluster

@@ -74,6 +74,7 @@ def test_a_failed_download_is_named(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
+@pytest.mark.system
 def test_up_uses_an_existing_kafka_over_tls_and_sasl(tmp_path):
     key, cert, port = tmp_path / "key.pem", tmp_path / "cert.pem", free_port()
     request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=kafka"

@@ -59,6 +59,7 @@ def test_a_job_is_undisturbed_by_the_death_of_each_part(own_cluster, tmp_path):
     finish_steady_job(cluster, tmp_path)
 
 
+@pytest.mark.system
 def test_tables_are_rebuilt_from_kafka_when_their_folders_are_lost(own_cluster, tmp_path):
     cluster = own_cluster
     cluster.call("run", "--name=earlier", "--", "true")
@@ -134,6 +135,7 @@ def test_an_input_that_makes_the_core_raise_is_set_aside(own_cluster, tmp_path):
             decider.terminate()
 
 
+@pytest.mark.system
 def test_a_frozen_broker_restarts_nothing_and_a_node_that_died_meanwhile_is_found(
     own_cluster, tmp_path
 ):
