@@ -4,22 +4,20 @@ import asyncio
 import contextlib
 import logging
 import sqlite3
-from collections.abc import AsyncIterator
 from pathlib import Path
 
 import msgspec
 
 from gangline.core.records import Pool
 from gangline.core.state import State
-from gangline.model.events import Event
-from gangline.model.journal import JournalRecord
 from gangline.processors import snapshots
 from gangline.reports.usage.ledger import By, Ledger, Row
 from gangline.reports.usage.meter import Meter, Span, Tab
 from gangline.reports.usage.periods import Period
 from gangline.wire.bus import Bus
 from gangline.wire.codec import Unreadable
-from gangline.wire.journal import Cursor, digest, fold
+from gangline.wire.journal import Cursor
+from gangline.wire.journal_reading import fold_step, is_in_journal, steps_after
 from gangline.wire.topics import Topic
 
 log = logging.getLogger(__name__)
@@ -55,39 +53,21 @@ class Accounts:
 
     async def _read_on(self, ledger: Ledger, pool: int) -> Meter:
         meter, cursor = await asyncio.to_thread(_load, ledger, pool)
-        if not await self._is_in_journal(pool, cursor):
+        partition = self._bus.partition(Topic.JOURNAL, pool)
+        if not await is_in_journal(self._bus, partition, cursor):
             await asyncio.to_thread(ledger.forget, pool)
             meter, cursor = Meter(State(Pool(pool))), Cursor()
         spans: list[Span] = []
         saved = cursor.offset
-        async for events in self._steps(meter.state, cursor):
-            spans += meter.observe(events)
+        async for step in steps_after(self._bus, partition, cursor):
+            fold_step(meter.state, cursor, step)
+            spans += meter.observe([event for record, _ in step for event in record.events])
             if len(spans) > SAVE_EVERY_SPANS:
                 await asyncio.to_thread(_save, ledger, meter, cursor, spans)
                 spans = []
         if cursor.offset != saved:
             await asyncio.to_thread(_save, ledger, meter, cursor, spans)
         return meter
-
-    async def _steps(self, state: State, cursor: Cursor) -> AsyncIterator[list[Event]]:
-        """Each step's events, once they are folded. A step is committed whole."""
-        partition, events = self._bus.partition(Topic.JOURNAL, state.pool.number), []
-        async for raw in self._bus.read(partition, cursor.offset + 1):
-            record = await self._bus.decode_own(raw, JournalRecord)
-            fold(state, cursor, record, raw.value, raw.offset)
-            events += record.events
-            if record.last:
-                yield events
-                events = []
-            await asyncio.sleep(0)  # let other requests in
-
-    async def _is_in_journal(self, pool: int, cursor: Cursor) -> bool:
-        records = self._bus.read(self._bus.partition(Topic.JOURNAL, pool), max(cursor.offset, 0))
-        async with contextlib.aclosing(records):
-            first = await anext(records, None)
-        return bool(
-            first and first.offset == cursor.offset and digest(first.value) == cursor.digest
-        )
 
 
 def _load(ledger: Ledger, pool: int) -> tuple[Meter, Cursor]:

@@ -1,7 +1,6 @@
 """What the core would do with submissions, on a copy of the state."""
 
 import asyncio
-import time
 from collections import defaultdict
 from typing import Any
 
@@ -23,6 +22,7 @@ from gangline.model.events import NodesClaimed
 from gangline.model.requests import SubmitJob
 from gangline.processors import snapshots
 from gangline.wire.journal import Cursor
+from gangline.wire.wall_clock import now_ms
 
 # Some variables list the whole gang, so all of them together grow with its square.
 VARIABLE_BYTES = 64 * 1024 * 1024
@@ -67,7 +67,7 @@ class _Rehearsal:
     def __init__(self, packed: bytes, requests: list[SubmitJob]) -> None:
         self._state = copy = snapshots.unpack(packed)[0]
         copy.changes = changes = Changes()
-        events = step(copy, time.time_ns() // 1_000_000, requests)
+        events = step(copy, now_ms(), requests)
         self._claims = {each.job: each for each in events if isinstance(each, NodesClaimed)}
         self._starts: dict[str, _Starts] = defaultdict(list)
         for command in issue_commands(

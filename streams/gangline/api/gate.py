@@ -4,7 +4,6 @@ import asyncio
 import hmac
 import os
 import pwd
-import time
 
 from starlette.requests import HTTPConnection
 
@@ -22,13 +21,10 @@ from gangline.model.access import (
     split_pin,
 )
 from gangline.wire.dialing import SOCKET_HOST
+from gangline.wire.wall_clock import now_ms
 
 PEER_UID = "peer_uid"
 RECHECK_S = 1.0
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 async def find_grant(backend: Backend, token: str) -> Grant | None:

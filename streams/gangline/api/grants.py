@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from gangline.api.backend import Backend
-from gangline.api.gate import now_ms
 from gangline.api.http import Failure
 from gangline.model.access import Clearance, Grant, digest, is_live
 from gangline.model.requests import IssueToken, RevokeToken
 from gangline.wire.topics import Topic
+from gangline.wire.wall_clock import now_ms
 
 # Stands in the journal for the removal of tokens that no longer work. No account has this name.
 _EXPIRY = "(expiry)"

@@ -25,6 +25,7 @@ from gangline.wire.bus import Unreachable
 from gangline.wire.feed import CommandFeed, read_gang
 from gangline.wire.tasks import until_first_ends
 from gangline.wire.topics import Topic
+from gangline.wire.wall_clock import now_ms
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +91,7 @@ class Node:
         """Any code but 0 is the job's error, unless it was told to stop."""
         with self._changing():
             if held := self._live(launch):
-                at = time.time_ns() // 1_000_000 if held.stop_grace_ms is None else 0
+                at = now_ms() if held.stop_grace_ms is None else 0
                 held.ended(int(code), message, at=at)
 
     def aborted(self, launch: str, reason: str) -> None:

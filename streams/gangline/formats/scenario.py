@@ -130,7 +130,7 @@ def _job(fields: f.Fields) -> w.SimJob:
         fields.take("runs_for", duration, None),
         fields.take("stops_in", duration, 0),
         fields.take("fails_to_start", f.flag, False),
-        fields.take("user", f.word, "")[: limits.NAME_LENGTH] or "default",
+        fields.take("user", f.word, "")[: limits.NAME_LENGTH] or w.NO_USER,
     )
 
 

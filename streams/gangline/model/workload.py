@@ -77,7 +77,7 @@ class Application(Struct, frozen=True):
     master_cpu_milli: int = 1000
     master_memory_mib: int = 1024
     queue: str = "default"
-    user: str = "default"
+    user: str = NO_USER
     stream_for_ms: int | None = None  # a stream job replaces each task that ends, for this long
     traced_end_ms: int | None = None
     reservation: ReservationSpec | None = None  # booked on arrival, for its tasks
@@ -159,7 +159,7 @@ class Requeue(Struct, frozen=True):
 class Reserve(Struct, frozen=True):
     at_ms: int
     spec: ReservationSpec
-    user: str = "default"
+    user: str = NO_USER
     admin: bool = False
 
 
@@ -168,14 +168,14 @@ class Rebook(Struct, frozen=True):
 
     at_ms: int
     spec: ReservationSpec
-    user: str = "default"
+    user: str = NO_USER
     admin: bool = False
 
 
 class Unreserve(Struct, frozen=True):
     at_ms: int
     name: str
-    user: str = "default"
+    user: str = NO_USER
     admin: bool = False
 
 

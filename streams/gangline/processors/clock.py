@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable
 
+from gangline.wire.wall_clock import now_ms
+
 
 class Clock:
     """Wall time that neither goes back nor stands still.
@@ -14,7 +16,7 @@ class Clock:
     def __init__(
         self,
         floor_ms: int,
-        wall_ms: Callable[[], int] = lambda: time.time_ns() // 1_000_000,
+        wall_ms: Callable[[], int] = now_ms,
         steady_ms: Callable[[], int] = lambda: time.monotonic_ns() // 1_000_000,
     ) -> None:
         self._wall_ms, self._steady_ms = wall_ms, steady_ms

@@ -1,6 +1,5 @@
 """Rebuild a pool's state from its journal, from a stored short cut if that still holds."""
 
-import contextlib
 import logging
 import time
 from collections.abc import Callable
@@ -13,7 +12,8 @@ from gangline.model.journal import JournalRecord
 from gangline.processors import snapshots
 from gangline.processors.store import Store
 from gangline.wire.bus import Bus, Consumer, Record
-from gangline.wire.journal import Cursor, decode_events, digest, fold
+from gangline.wire.journal import Cursor, decode_events, fold
+from gangline.wire.journal_reading import is_in_journal
 from gangline.wire.topics import Topic
 
 log = logging.getLogger(__name__)
@@ -38,13 +38,14 @@ class Follower:
         """Leaves the state at the journal's present end."""
         pool = self.partition.partition
         saved = self.store.load()
-        if not (saved and await self._is_in_journal(saved[1])):
+        if not (saved and await is_in_journal(self._bus, self.partition, saved[1])):
             self.store.clear()
             saved = None
         if use_snapshot:
             # A host that was away for long has a checkpoint, but one that is far behind.
             newer = await snapshots.latest(self._bus, pool, after=saved[1].offset if saved else -1)
-            saved = newer if newer and await self._is_in_journal(newer[1]) else saved
+            if newer and await is_in_journal(self._bus, self.partition, newer[1]):
+                saved = newer
         self.state, self.cursor = saved or (State(Pool(pool)), Cursor())
         self.save()
         log.info("pool %d: reading the journal from %d", pool, self.cursor.offset + 1)
@@ -110,14 +111,3 @@ class Follower:
         self.store.save(self.state, self.cursor)
         self._events_unsaved = 0
         self.state.timers.refresh()  # or it would remember every job that there has ever been
-
-    async def _is_in_journal(self, cursor: Cursor) -> bool:
-        if cursor.offset >= 0:
-            async with contextlib.aclosing(
-                self._bus.read(self.partition, cursor.offset)
-            ) as records:
-                async for record in records:
-                    return bool(
-                        record.offset == cursor.offset and digest(record.value) == cursor.digest
-                    )
-        return False

@@ -41,6 +41,7 @@ from gangline.wire.bus import Bus, Consumer, Producer, Record
 from gangline.wire.codec import encode
 from gangline.wire.journal import Cursor, fold
 from gangline.wire.topics import Topic
+from gangline.wire.wall_clock import now_ms
 
 # So that a simulated node never takes the name of a real one.
 PREFIX = "sim-"
@@ -78,7 +79,7 @@ class LiveRun:
             consumer.assign(list(offsets))
             for partition, offset in offsets.items():
                 consumer.seek(partition, offset)
-            origin, began = time.time_ns() // 1_000_000, time.monotonic()
+            origin, began = now_ms(), time.monotonic()
             self._origin = origin
             witness = Witness(stage, _for_live(workload), self._state, self._checker, origin)
             self._witness, witness.speed = witness, self._speed
@@ -93,7 +94,7 @@ class LiveRun:
                         break
                     if has_work and not stage.busy and stage.agenda.next_time() is None:
                         break
-                outcome = witness.outcome("live", time.time_ns() // 1_000_000)
+                outcome = witness.outcome("live", now_ms())
                 outcome.summary["heartbeats"] = self.heartbeats
                 return outcome
             finally:

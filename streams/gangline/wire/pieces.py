@@ -23,8 +23,7 @@ class Piece:
         names = kind.__struct_fields__
         self._names = names[names.index(first) if first else 0 : names.index(end) if end else None]
         # Named types are spelt out where first used, which may be in a field that is left out.
-        named: dict[str, Any] = {}
-        whole: Any = fastavro.parse_schema(schema_of(kind), named)
+        whole: Any = fastavro.parse_schema(schema_of(kind))
         fields = [each for each in whole["fields"] if each["name"] in self._names]
         self.schema = whole | {"fields": fields}
         self._values = attrgetter(*self._names)

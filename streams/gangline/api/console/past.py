@@ -5,22 +5,19 @@ import contextlib
 import logging
 import sqlite3
 import zlib
-from collections.abc import AsyncGenerator
 from pathlib import Path
 
 import msgspec
 
 from gangline.api.console.chronicle import Chronicle
 from gangline.core.state import State
-from gangline.model.journal import JournalRecord
-from gangline.wire.bus import Bus, Record
+from gangline.wire.bus import Bus
 from gangline.wire.codec import Unreadable
-from gangline.wire.journal import Cursor, digest, fold
+from gangline.wire.journal import Cursor
+from gangline.wire.journal_reading import fold_step, is_in_journal, steps_after
 from gangline.wire.topics import Topic
 
 log = logging.getLogger(__name__)
-
-_Step = list[tuple[JournalRecord, Record]]
 
 
 class Past:
@@ -83,12 +80,12 @@ class Past:
             and shown[0].pool.step >= chronicle.checkpoint_step(time)
         ):
             shown = chronicle.checkpoint_before(time)
-        async with contextlib.aclosing(self._steps(shown[1])) as steps:
+        async with contextlib.aclosing(steps_after(self._bus, self._partition, shown[1])) as steps:
             async for step in steps:
                 if step[0][0].time > time:
                     self._shown, self._shown_until = shown, step[0][0].time
                     break
-                _fold(*shown, step)
+                fold_step(*shown, step)
         return shown[0]
 
     async def _index(self) -> None:
@@ -98,33 +95,13 @@ class Past:
             return
         self._end = end
         try:
-            async for step in self._steps(chronicle.cursor):
-                _fold(chronicle.state, chronicle.cursor, step)
+            async for step in steps_after(self._bus, self._partition, chronicle.cursor):
+                fold_step(chronicle.state, chronicle.cursor, step)
                 chronicle.note([record for record, _ in step])
-                await asyncio.sleep(0)  # questions about what is already indexed go first
         except Exception:
             self._end = 0
             raise
 
-    async def _steps(self, after: Cursor) -> AsyncGenerator[_Step, None]:
-        step: _Step = []
-        async with contextlib.aclosing(self._bus.read(self._partition, after.offset + 1)) as read:
-            async for raw in read:
-                step.append((await self._bus.decode_own(raw, JournalRecord), raw))
-                if step[-1][0].last:
-                    yield step
-                    step = []
-
     async def _is_of_this_journal(self) -> bool:
         cursor = self.chronicle.cursor
-        if cursor.offset < 0:
-            return True
-        async with contextlib.aclosing(self._bus.read(self._partition, cursor.offset)) as read:
-            async for raw in read:
-                return bool(digest(raw.value) == cursor.digest)
-        return False
-
-
-def _fold(state: State, cursor: Cursor, step: _Step) -> None:
-    for record, raw in step:
-        fold(state, cursor, record, raw.value, raw.offset)
+        return cursor.offset < 0 or await is_in_journal(self._bus, self._partition, cursor)

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 
 from aiokafka.errors import KafkaError
 from prometheus_client import (
@@ -23,6 +22,7 @@ from gangline.wire.admin import administering
 from gangline.wire.bus import Bus, Unreachable
 from gangline.wire.progress import Lag, Progress, read_progress
 from gangline.wire.topics import Topic
+from gangline.wire.wall_clock import now_ms
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ class Metrics:
             reached.set(1)
         except (TimeoutError, KafkaError, Unreachable) as error:
             log.warning("cannot read offsets from Kafka: %r", error)
-        await Census(present).take(self._views.states, self._flows, time.time_ns() // 1_000_000)
+        await Census(present).take(self._views.states, self._flows, now_ms())
         return generate_latest(self._lasting) + generate_latest(present)
 
     async def progress(self) -> Progress:

@@ -24,6 +24,7 @@ from gangline.core.queue_rows import queue_rows
 from gangline.formats import fields as f
 from gangline.model.access import Clearance
 from gangline.model.units import DAY
+from gangline.wire.wall_clock import now_ms
 
 QUIET_S = 25
 MOST_DAYS = 366
@@ -56,7 +57,7 @@ async def show_series(backend: Backend, request: Request) -> Response:
     """Allocation, goodput and interruptions over the last `span` seconds, or the whole journal."""
     with fields_of(dict(request.query_params)) as query:
         at, span = query.take("at", _ms, None), query.take("span", _ms, None)
-    return await _recall(backend, request, q.Series(_now() if at is None else at, span))
+    return await _recall(backend, request, q.Series(now_ms() if at is None else at, span))
 
 
 @route("GET", "/v1/console/interruptions", Clearance.VIEWER, c.INTERRUPTIONS)
@@ -64,7 +65,7 @@ async def list_interruptions(backend: Backend, request: Request) -> Response:
     """The latest interrupted attempts, of one `job` or of all, each with its node and fault."""
     with fields_of(dict(request.query_params)) as query:
         at, job = query.take("at", _ms, None), query.take("job", f.text, None)
-    return await _recall(backend, request, q.Interruptions(_now() if at is None else at, job))
+    return await _recall(backend, request, q.Interruptions(now_ms() if at is None else at, job))
 
 
 @route("GET", "/v1/console/queues", Clearance.VIEWER, c.QUEUES)
@@ -87,7 +88,7 @@ async def list_reservations(backend: Backend, request: Request) -> Response:
     if at is not None:
         return await _recall(backend, request, q.Calendar(at, start, end))
     await backend.catch_up()
-    return reply(calendar(backend.views.states, _now(), start, end))
+    return reply(calendar(backend.views.states, now_ms(), start, end))
 
 
 @route("GET", "/v1/console/jobs", Clearance.VIEWER, c.JOBS)
@@ -111,7 +112,7 @@ async def show_job(backend: Backend, request: Request) -> Response:
         return await _recall(backend, request, q.JobPage(at, name, caller))
     await backend.catch_up()
     state, job = find_job(backend, name, caller.user)
-    return reply(job_page(state, job, _now(), owned=caller.owns(job.user)))
+    return reply(job_page(state, job, now_ms(), owned=caller.owns(job.user)))
 
 
 @route("GET", "/v1/console/nodes/{node}", Clearance.VIEWER, c.NODE_PAGE)
@@ -160,7 +161,3 @@ def _ms(value: object) -> int:
         if 0 <= (seconds := float(f.text(value))) <= c.LATEST_S:
             return round(1000 * seconds)
     raise ValueError("must be a number of seconds, such as 1798761600.5")
-
-
-def _now() -> int:
-    return time.time_ns() // 1_000_000

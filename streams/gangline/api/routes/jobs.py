@@ -1,7 +1,5 @@
 """Routes that tell of jobs."""
 
-import time
-
 import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
@@ -24,6 +22,7 @@ from gangline.formats.jobs import job_document
 from gangline.model.access import Clearance
 from gangline.processors.listing import ACTIVE, FINISHED, JobFilter
 from gangline.processors.views import Found
+from gangline.wire.wall_clock import now_ms
 
 _STATES = {"active": ACTIVE, "finished": FINISHED} | {
     each: frozenset([each]) for each in sorted(ACTIVE | FINISHED)
@@ -112,7 +111,7 @@ async def show_job(backend: Backend, request: Request) -> Response:
 async def explain(backend: Backend, request: Request) -> Response:
     await backend.catch_up()
     state, job = find_job(backend, request.path_params["job"], caller_of(request).user)
-    return reply(why(state, job, time.time_ns() // 1_000_000))
+    return reply(why(state, job, now_ms()))
 
 
 def find_job(backend: Backend, name_or_id: str, user: str | None = None) -> Found:

@@ -22,7 +22,7 @@ class BookingEvents:
 
     def _reserve(self, at: int, fields: f.Fields) -> w.Reserve:
         spec, user = take_reservation(fields, Stopwatch(at)), _user(fields)
-        booked = w.Reserve(at, spec, user or "default", bool(spec.maintenance) and not user)
+        booked = w.Reserve(at, spec, user or w.NO_USER, bool(spec.maintenance) and not user)
         self._latest[spec.name] = booked
         return booked
 
@@ -32,12 +32,12 @@ class BookingEvents:
             take_reservation(fields, Stopwatch(at), old.spec if old else None),
             _user(fields),
         )
-        changed = self._latest[spec.name] = w.Rebook(at, spec, user or "default", not user)
+        changed = self._latest[spec.name] = w.Rebook(at, spec, user or w.NO_USER, not user)
         return changed
 
     def _unreserve(self, at: int, fields: f.Fields) -> w.Unreserve:
         name, user = self._named(fields)[0], _user(fields)
-        return w.Unreserve(at, name, user or "default", not user)
+        return w.Unreserve(at, name, user or w.NO_USER, not user)
 
     def _named(self, fields: f.Fields) -> tuple[str, w.Reserve | w.Rebook | None]:
         if (name := fields.need("name", f.word, "")) and name not in self._latest:
