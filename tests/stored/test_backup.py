@@ -29,7 +29,8 @@ def test_a_restore_keeps_what_it_replaces(tmp_path):
     aside = Home(restore(home, file))
     kept = {name: text for name, text in contents(home).items() if aside.path.name not in name}
     both = ["kafka/data/meta.properties", "kafka/data/t-0/0.log", "token"]
-    assert kept == dict.fromkeys([*both, "secrets/KEY"], "old") | {"agents/n/ledger.json": "new"}
+    others = {"agents/n/ledger.json": "new", "restored": ""}
+    assert kept == dict.fromkeys([*both, "secrets/KEY"], "old") | others
     assert contents(aside) == dict.fromkeys([*both, "decider/table"], "new")
     with pytest.raises(Refused, match="exists already"):
         back_up(saved, file)

@@ -42,16 +42,24 @@ def test_a_restore_with_jobs_running(tmp_path):
             head.cancel(job)
 
 
-def test_jobs_that_a_backup_never_knew_are_not_taken_for_those_that_get_their_ids(tmp_path):
+def test_no_id_of_the_lost_time_is_used_again(tmp_path):
     head, file = Cluster(tmp_path / "head"), tmp_path / "backup.tar.gz"
     with head.up("--nodes=0"), agent_beside(head, tmp_path / "host"):
+        spec = {"name": "known", "command": ["printenv", "GANGLINE_LAUNCH"], "held": True}
+        (job := tmp_path / "job.json").write_text(json.dumps(spec))
+        head.call("submit", job)
         head.call("backup", file)
-        head.call("run", "--", "echo", "forgotten")
-        stray = pid_of(head, "stray")
-        head.call("down")
-        head.call("restore", file)
-        head.call("up", "--detach", "--nodes=0")
-        for word in ("one", "two"):
-            assert head.call("run", "--", "echo", word).stdout == f"{word}\n"
-        eventually(lambda: not psutil.pid_exists(stray))
+        ids, launches = [], []
+        for restores_left in (2, 1, 0):
+            head.call("unhold", "known")
+            head.reach("known", "succeeded")
+            launches.append(head.call("logs", "known").stdout)
+            ids.append(head.call("run", "--", "sh", "-c", "echo $GANGLINE_JOB_ID").stdout)
+            if restores_left:
+                stray = pid_of(head, "stray")
+                head.call("down")
+                head.call("restore", file)
+                head.call("up", "--detach", "--nodes=0")
+                eventually(lambda stray=stray: not psutil.pid_exists(stray))
+        assert len(set(ids)) == len(set(launches)) == 3
         head.call("audit", "verify")

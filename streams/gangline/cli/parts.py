@@ -40,13 +40,26 @@ def init(
         str | None, typer.Option(help="Give this Kafka user the ACLs that agents need.")
     ] = None,
     wait: Annotated[int, typer.Option(min=0, help="Seconds to wait for Kafka to answer.")] = 0,
+    restored: Annotated[
+        str | None,
+        typer.Option(metavar="AGE", help="The topics were put back from a copy this old, as 2d."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Create a cluster's topics on an existing Kafka. Safe to repeat; `up` does it too."""
+    from gangline.local.lost_time import note_restore
+    from gangline.model.units import parse_duration
     from gangline.wire.admin import set_up
 
+    try:
+        lost_ms = None if restored is None else parse_duration(restored)
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--restored") from None
     log_to_stderr()
-    layout = set_up(Home().settings(brokers), pools, node_partitions, agent_user, wait)
+    settings = Home().settings(brokers)
+    layout = set_up(settings, pools, node_partitions, agent_user, wait)
+    if lost_ms is not None:
+        note_restore(settings, lost_ms / 1000)
     show(layout._asdict(), as_json, lambda _: f"topics ready; pools: {layout.pools}")
 
 

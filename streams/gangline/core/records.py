@@ -77,6 +77,7 @@ class Attempt(Struct, gc=False):
     stopped_at: int | None = None
     blame_until: int | None = None
     end: int | None = None
+    era: int = 0
 
 
 class Claim(Struct, frozen=True, gc=False):
@@ -297,6 +298,8 @@ class Pool(Struct):
     runs: int = 0
     last_success: int = -1
     run_ms: int = 0
+    # When it was last restored from a backup, in seconds.
+    era: int = 0
 
     @property
     def mean_run_ms(self) -> int:

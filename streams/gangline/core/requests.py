@@ -33,6 +33,8 @@ def answer(turn: Turn, request: r.JobRequest | r.AdminRequest) -> None:
             release(turn, turn.state.nodes[request.node], request.device, request.user)
         case r.ConfirmOutage():
             refusal = confirm_outage(turn)
+        case r.NoteRestore():
+            turn.emit(e.PoolRestored(request.skip, turn.now // 1000))
         case r.IssueToken():
             turn.emit(e.TokenChanged(request.grant.id, request.grant))
         case r.RevokeToken() if request.id not in turn.state.tokens:

@@ -14,6 +14,7 @@ import psutil
 
 from gangline import stored
 from gangline.local.home import Home
+from gangline.local.lost_time import MARK
 from gangline.local.parts import BROKER, recorded_parts
 from gangline.model.base import Refused
 
@@ -107,6 +108,9 @@ def restore(home: Home, source: Path) -> Path | None:
         tempfile.TemporaryDirectory(dir=home.folder(), prefix="restoring-") as unpacked,
     ):
         _unpack(source, Path(unpacked))
+        written = max(file.stat().st_mtime for file in Path(unpacked, _DATA).rglob("*.log"))
+        (mark := home.path / MARK).touch()
+        os.utime(mark, (written, written))
         os.sync()
         aside = None
         for name in (*_KEPT, *_DERIVED):
@@ -133,5 +137,7 @@ def _unpack(source: Path, folder: Path) -> None:
                 pass
     except (tarfile.TarError, zlib.error, EOFError, OSError) as error:
         raise Refused(f"{source}: cannot be unpacked, so nothing was changed: {error}") from error
+    if not any((folder / _DATA).rglob("*.log")):
+        raise Refused(f"{source}: holds no topics, so nothing was changed")
     for each in folder.rglob("*"):
         each.chmod(0o700 if each.is_dir() else 0o600)

@@ -13,6 +13,7 @@ from gangline.local import broker
 from gangline.local import home as homes
 from gangline.local.accounts import own_account
 from gangline.local.home import Home
+from gangline.local.lost_time import note_restore_if_marked
 from gangline.local.parts import BROKER, GANGLINE, SUPERVISOR, Part, already_up, record_parts
 from gangline.local.plan import UpOptions as UpOptions
 from gangline.local.plan import plan_cluster
@@ -100,6 +101,8 @@ class Supervisor:
         # Our own broker listens a little before it can answer.
         agent_user, patience_s = (broker.AGENT, 30) if cluster.broker_ports else (None, 0)
         pools = set_up(cluster.settings, options.pools, None, agent_user, patience_s).pools
+        if private:
+            note_restore_if_marked(home, cluster.settings)
         home.remember(cluster)
         self.settings = cluster.settings
         for part in ("monitor", "decider", "notifier"):

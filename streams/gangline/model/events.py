@@ -389,6 +389,13 @@ class GapNoticed(Variant, frozen=True):
     end: Annotated[int, "When it worked again."]
 
 
+class PoolRestored(Variant, frozen=True):
+    """Its journal was put back from a copy, and no id of the lost time is to be used again."""
+
+    skip: Annotated[int, "So many job ids, and reservation ids, are left out."]
+    era: Annotated[int, "Part of every launch id from now on."]
+
+
 class WakeUpSet(Variant, frozen=True):
     """Time alone may let a waiting job start, so the queue is to be looked at again."""
 
@@ -453,4 +460,5 @@ Event = (
     | WakeUpSet
     | AboutReservations
     | CommandsIssued
+    | PoolRestored
 )

@@ -16,8 +16,9 @@ def job_id(pool: int, serial: int) -> str:
     return f"{serial}p{pool}" if pool else str(serial)
 
 
-def launch_id(job: str, attempt: int, rank: int) -> str:
-    return f"{job}.{attempt}.{rank}"
+def launch_id(job: str, attempt: int, rank: int, era: int = 0) -> str:
+    """A restored pool makes attempts again that nodes have seen, and `era` tells them apart."""
+    return f"{job}.r{era}.{attempt}.{rank}" if era else f"{job}.{attempt}.{rank}"
 
 
 class Restart(StrEnum):

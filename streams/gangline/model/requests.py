@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import Annotated
 
 from gangline.model.access import Grant
-from gangline.model.base import DeviceIndex, Duration, Name, Text, Token, Variant
+from gangline.model.base import Count, DeviceIndex, Duration, Name, Text, Token, Variant
 from gangline.model.jobs import JobSpec
 from gangline.model.policy import Policy
 from gangline.model.reservations import ReservationSpec
@@ -121,8 +121,21 @@ class RevokeToken(Request, frozen=True):
     id: Annotated[Token, "The token's id."]
 
 
+class NoteRestore(Request, frozen=True):
+    """The topics were put back from a copy, so ids given out since are unknown. Topic `admin`."""
+
+    skip: Annotated[Count, "More than the jobs or reservations that may have been lost."]
+
+
 ReservationRequest = AddReservation | UpdateReservation | DeleteReservation
 JobRequest = SubmitJob | CancelJob | UpdateJob | RequeueJob | ReservationRequest
 AdminRequest = (
-    SetService | ResetDevice | Release | ConfirmOutage | ApplyPolicy | IssueToken | RevokeToken
+    SetService
+    | ResetDevice
+    | Release
+    | ConfirmOutage
+    | ApplyPolicy
+    | IssueToken
+    | RevokeToken
+    | NoteRestore
 )

@@ -11,8 +11,8 @@ from gangline.cli import catalog
 from gangline.wire.settings import Settings, variable
 
 CONFIGURED_COMMANDS = ("up", "init", "serve", "agent")
-# These choose what a command prints, not how a cluster works.
-_NOT_SETTINGS = ("--json", "--inspect")
+# These choose what one run of a command does, not how a cluster works.
+_NOT_SETTINGS = ("--json", "--inspect", "--restored")
 # General settings that are neither an option nor a part of the connection to Kafka.
 _OTHERS = ("api", "token_file", "socket", "log_format", "webhooks_file", "snapshot_dir")
 

@@ -61,7 +61,7 @@ def _gang_placed(state: State, event: e.GangPlaced) -> None:
     job, gang = state.edit_job(event.job), state.gangs[event.job]
     dequeue(state, job)
     job_id, number, ranks = job.id, len(job.attempts), gang.ranks
-    placed = []
+    placed, era = [], state.pool.era
     for allotment in event.allotments:
         node = state.edit_use(name := allotment.node)
         role, share, devices = allotment.role, allotment.share, allotment.devices
@@ -77,7 +77,7 @@ def _gang_placed(state: State, event: e.GangPlaced) -> None:
             extras if any(extras) else None,
         )
         for rank in allotment.ranks:
-            launch = launch_id(job_id, number, rank)
+            launch = launch_id(job_id, number, rank, era)
             replica = Replica(
                 launch, name, job_id, rank, role, devices[first : first + each], *rest
             )
@@ -95,7 +95,7 @@ def _gang_placed(state: State, event: e.GangPlaced) -> None:
         array.tally.unstarted -= 1
         state.index_job(array)
     state.usage.change(job, amounts_held(placed), 1, holds_any=True)
-    job.attempts.append(Attempt(state.pool.time, event.port, len(ranks), event.allotments))
+    job.attempts.append(Attempt(state.pool.time, event.port, len(ranks), event.allotments, era=era))
     job.claim = None
     state.index_job(job)
 

@@ -54,6 +54,13 @@ def _gap_noticed(state: State, event: e.GapNoticed) -> None:
 
 
 @rule
+def _pool_restored(state: State, event: e.PoolRestored) -> None:
+    state.pool.submissions += event.skip
+    state.pool.bookings += event.skip
+    state.pool.era = event.era
+
+
+@rule
 def _commands_issued(state: State, event: e.CommandsIssued) -> None:
     for name in event.nodes:
         state.edit_node(name).sequence += 1
