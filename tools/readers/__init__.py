@@ -1,0 +1,1 @@
+"""Time the file readers, the simulator and the audit on generated input."""
