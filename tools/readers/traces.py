@@ -19,22 +19,21 @@ def date(rng, form):
 
 
 def job_csv(rng, count):
-    rows = (
-        (f"j{n}", f"u{n % 500}", f"vc{n % 30}", rng.randint(1, 64), rng.randint(1, 256))
-        + (date(rng, "%Y-%m-%d %H:%M:%S"), rng.randint(1, 10**6))
-        for n in range(count)
-    )
-    return table("job_id,user,vc,gpu_num,cpu_num,submit_time,duration", rows)
+    def row(n):
+        size, at = (rng.randint(1, 64), rng.randint(1, 256)), date(rng, "%Y-%m-%d %H:%M:%S")
+        return f"j{n}", f"u{n % 500}", f"vc{n % 30}", *size, at, rng.randint(1, 10**6)
+
+    return table("job_id,user,vc,gpu_num,cpu_num,submit_time,duration", map(row, range(count)))
 
 
 def spreadsheet(rng, count):
     """As saved in Germany, with names that repeat."""
-    rows = (
-        (f"Prüfung {n % 999}", rng.randint(1, 64), date(rng, "%d.%m.%Y %H:%M"))
-        + (f"{rng.randrange(9999)},{rng.randint(10, 99)}",)
-        for n in range(count)
-    )
-    return table("Name;GPUs;Submitted;Run time (min)", rows, ";")
+
+    def row(n):
+        minutes = f"{rng.randrange(9999)},{rng.randint(10, 99)}"
+        return f"Prüfung {n % 999}", rng.randint(1, 64), date(rng, "%d.%m.%Y %H:%M"), minutes
+
+    return table("Name;GPUs;Submitted;Run time (min)", map(row, range(count)), ";")
 
 
 def sacct(rng, count):
@@ -48,12 +47,11 @@ def sacct(rng, count):
 
 
 def swf(rng, count):
-    rows = (
-        (n, rng.randrange(YEAR_S), 0, rng.randint(1, 10**5), rng.randint(1, 4096), -1, -1, -1)
-        + (10**5, -1, 1, n % 500, 1, 1, n % 9, 1, -1, -1)
-        for n in range(count)
-    )
-    return table("; Version: 2.2", rows, " ")
+    def row(n):
+        at, length, cores = rng.randrange(YEAR_S), rng.randint(1, 10**5), rng.randint(1, 4096)
+        return f"{n} {at} 0 {length} {cores} -1 -1 -1 100000 -1 1 {n % 500} 1 1 {n % 9} 1 -1 -1"
+
+    return "\n".join(["; Version: 2.2", *map(row, range(count))])
 
 
 def openb_nodes(rng, count):
