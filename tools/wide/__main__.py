@@ -29,7 +29,10 @@ def measure(folder, nodes, kinds):
     filled = home.path / "filled"
     if home.path.exists() and not filled.exists():
         sys.exit(f"{home.path} was not filled to the end; remove it")
-    with running_cluster(home, UpOptions(brokers="", nodes=0)), tempfile.TemporaryDirectory() as work:
+    with (
+        running_cluster(home, UpOptions(brokers="", nodes=0)),
+        tempfile.TemporaryDirectory() as work,
+    ):
         if not filled.exists():
             began = time.monotonic()
             fill(home, nodes)

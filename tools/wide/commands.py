@@ -47,14 +47,23 @@ CHANGES = [
     *("policy apply policy.json", "token create --user guest"),
 ]
 # Each reads the whole journal, beside which printing is nothing, so they are run only once.
-REPLAYS = ["audit verify", "audit export --to journal.avro", "audit state", "audit history --job last"]
+REPLAYS = [
+    "audit verify",
+    "audit export --to journal.avro",
+    "audit state",
+    "audit history --job last",
+]
 
 
 def every_command():
     def below(words, command):
         if not isinstance(command, TyperGroup):
             return [words]
-        return [each for name, inner in command.commands.items() for each in below(f"{words} {name}", inner)]
+        return [
+            each
+            for name, inner in command.commands.items()
+            for each in below(f"{words} {name}", inner)
+        ]
 
     return {each for name in catalog.COMMANDS for each in below(name, catalog.load(name))}
 

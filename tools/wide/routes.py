@@ -11,7 +11,10 @@ from tools.wide.filling import QUEUES, job
 from tools.wide.timing import connection_to
 
 LEFT_OUT = {
-    "need an agent": ["GET /v1/jobs/{job}/logs", *(f"WS {each.path}" for each in socket_endpoints())],
+    "need an agent": [
+        "GET /v1/jobs/{job}/logs",
+        *(f"WS {each.path}" for each in socket_endpoints()),
+    ],
     "need TLS": ["GET /v1/authority", "POST /v1/hosts", "DELETE /v1/hosts/{name}"],
     "need an outage or a node that can reset": [
         "POST /v1/outage/confirm",

@@ -225,7 +225,7 @@ def replica_rows(job: Job, number: int) -> list[ReplicaRow]:
         for allotment in job.attempts[number].allotments:
             role = job.spec.roles[allotment.role]
             for rank, devices in allotment.devices_by_rank().items():
-                launch = launch_id(job.id, number, rank)
+                launch = launch_id(job.id, number, rank, job.attempts[number].era)
                 rows.setdefault(rank, ReplicaRow(rank, launch, allotment.node, role.name, devices))
         number -= 1
     return [rows[rank] for rank in range(size)]
