@@ -2,6 +2,7 @@ import contextlib
 import stat
 
 import psutil
+import pytest
 
 from tests.support.cluster import eventually
 
@@ -142,3 +143,15 @@ def test_a_step_gets_the_gpus_that_its_gres_names_and_no_more_than_there_are(nod
     )
     refusal = "srun: error: the step needs 3 GPUs on a node, and the job has 2"
     assert lines == ["[0]", "[0]", "[0]", "[0,1]", "[]", refusal]
+
+
+@pytest.mark.parametrize("size", ["-n1 --gres=gpu:1", "-n2"])
+def test_an_srun_that_is_killed_outright_frees_its_place_and_ends_its_tasks(nodes, size):
+    lines = nodes.run(
+        "#!/bin/bash\n#SBATCH -n2 --gres=gpu:1\n"
+        f"srun {size} sh -c 'echo $$ >pid; exec sleep 60' &\n"
+        "until [ -s pid ]; do sleep 0.05; done; disown; kill -KILL $!\n"
+        f"timeout 20 srun {size} echo next 2>/dev/null\n"
+        "while kill -0 $(<pid) 2>/dev/null; do sleep 0.05; done\n"
+    )
+    assert set(lines) == {"next"}

@@ -5,6 +5,7 @@
 #   up.NODE       that node is ready
 #   heard.SIGNAL  the agents have sent that signal to every node
 #   STEP.go       that step is under way; STEP/ holds its orders, output and exit codes
+#   srun.NODE.PID that srun runs; each lock that it holds, and its STEP/owner, is a link to this
 # They look for files by listing, which makes NFS ask the server, where a test by name may not.
 
 shopt -s nullglob
@@ -20,6 +21,19 @@ die() {
 # Only relative paths follow this, so that nobody gains by putting another folder in its place.
 enter_folder() {
     cd -P -- "$folder" 2>/dev/null && [[ -O . ]] && : ./* && [[ -O $mark ]]
+}
+
+# Ends the step of an srun, and frees its locks.
+clear_up_after() {
+    local each
+    for each in [0-9]*/owner; do
+        [[ $each -ef $1 ]] || continue
+        each=${each%/owner}
+        rm -f -- "$each.go" "$each"/*.* "$each"/{variables,input,owner}
+        echo KILL >>"$each/signals"
+    done
+    for each in room* device.*; do [[ $each -ef $1 ]] && rm -f -- "$each"; done
+    rm -f -- "$1"
 }
 
 # Sets `file` to a Slurm file name pattern, filled in for a node, task and step.

@@ -1,7 +1,7 @@
 # The replica on each node. It runs the tasks that srun orders, and on the first node the script.
 
 speaker=gangline
-me=$GANGLINE_RANK size=$GANGLINE_REPLICAS
+me=$GANGLINE_RANK size=$GANGLINE_REPLICAS loop=$$
 script=$SBATCH_SCRIPT common=$SBATCH_COMMON srun=$SBATCH_SRUN scontrol=$SBATCH_SCONTROL
 unset SBATCH_SCRIPT SBATCH_COMMON SBATCH_NODE SBATCH_SRUN SBATCH_SCONTROL
 export -n script common srun scontrol
@@ -54,7 +54,7 @@ install_commands() {
             printf '#!%s\n' "$BASH"
             # Before anything here can change a variable that the script happens to export.
             printf '%s\n' 'set -- "$(export -p; declare -fx)" "$@"; set +aeux'
-            declare -p folder mark tools names hosts size
+            declare -p folder mark tools names hosts size me loop
             printf 'speaker=%s\n%s\n%s\n' "$name" "$common" "${!name}"
         } >"$tools/$name"
         chmod 700 "$tools/$name"
@@ -185,6 +185,15 @@ tend_tasks() {
     done
 }
 
+# One that was killed outright could not clear up.
+tend_sruns() {
+    local owner status
+    for owner in srun."$me".*; do
+        read -r status <"/proc/${owner##*.}/stat" && [[ ${status##*) } != Z* ]] ||
+            clear_up_after "$owner"
+    done
+}
+
 hear() {
     [[ $1 == TERM ]] && stopping=1
     [[ $batch ]] && : >"heard.$1"
@@ -212,6 +221,7 @@ if ((me == 0)); then
 fi
 while steps=(*.go) && [[ -e $mark ]]; do
     for step in "${steps[@]%.go}"; do [[ ${seen[$step]-} ]] || start_tasks "$step"; done
+    tend_sruns
     tend_tasks
     if ((me)); then
         [[ $stopping ]] && ((${#tasks[@]} == 0)) && exit 143

@@ -4,7 +4,7 @@
 variables=$1 here=$PWD
 shift
 declare -A given=()
-chosen=() pending=() locks=()
+chosen=() pending=()
 
 read_options() {
     local word name value
@@ -103,17 +103,12 @@ count_devices() {
 
 # Takes all of these locks, or none.
 claim() {
-    local lock
+    local lock taken=()
     for lock; do [[ -e $lock ]] && return 1; done
     for lock; do
-        mkdir "$lock" 2>/dev/null || { release; return 1; }
-        locks+=("$lock")
+        ln -- "$owner" "$lock" 2>/dev/null || { rm -f -- "${taken[@]}"; return 1; }
+        taken+=("$lock")
     done
-}
-
-release() {
-    ((${#locks[@]})) && rmdir "${locks[@]}"
-    locks=()
 }
 
 # Claims a task's place on `node`, and its devices, which begin at `first_device`.
@@ -253,17 +248,15 @@ follow_tasks() {
     done
 }
 
-finish() {
-    release
-    [[ $step ]] && rm -f -- "$step.go" "$step"/*.* "$step"/{variables,input} && echo KILL >>"$step/signals"
-} 2>/dev/null
-
 read_options "$@"
 enter_folder || die "the job has ended"
 choose_nodes
 count_devices
 step= worst=0 killed=
-trap finish EXIT
+# The node's loop watches it by its process id, which means nothing in another namespace.
+[[ /proc/self/ns/pid -ef /proc/$loop/ns/pid ]] && owner=srun.$me.$$ || owner=srun.apart.$RANDOM$RANDOM
+trap 'clear_up_after "$owner" 2>/dev/null' EXIT
+: >"$owner"
 for signal in TERM INT HUP USR1 USR2; do trap "pending+=($signal)" "$signal"; done
 take_room
 for ((next = 0; ; next++)); do
@@ -273,7 +266,7 @@ for ((next = 0; ; next++)); do
 done
 step=$next
 spread "$total" "$nodes" "$per_node"
-step_variables >"$step/variables" || die "cannot write in $folder"
+ln -- "$owner" "$step/owner" && step_variables >"$step/variables" || die "cannot write in $folder"
 if [[ -f /dev/stdin || -p /dev/stdin ]]; then cat; fi >"$step/input"
 : >"$step/signals"
 order_tasks
