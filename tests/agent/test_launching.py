@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from gangline.agent.devices.driver import Chip as DeviceChip
 from gangline.agent.environment import planned_variables
+from gangline.agent.launching import cgroups
 from gangline.agent.launching.order import Engine
 from gangline.agent.runner import Replica
 from gangline.agent.sessions.ports import forward_port
@@ -236,6 +237,38 @@ def test_a_keeper_that_cannot_set_up_blames_the_node(host, monkeypatch):
     status = host.run("true")
     assert status.state is ReplicaState.ABORTED
     assert status.message.startswith("could not be started by its node")
+
+
+@pytest.mark.parametrize("broken", ["cgroup", "docker", "apptainer", "vault"])
+def test_a_start_that_only_the_node_can_spoil_is_blamed_on_the_node(host, monkeypatch, broken):
+    job = {}
+    if broken == "cgroup":
+        monkeypatch.setattr(cgroups, "ROOT", root := host.folder / "cgroups")
+        (root / "memory").mkdir(parents=True)
+        monkeypatch.setattr(
+            cgroups.Limits,
+            "_impose_v1",
+            lambda _, __, folder: (folder / "cgroup.procs").mkdir(parents=True),
+        )
+        job = {"memory_mib": 64}
+    elif broken == "vault":
+        host.options.secret_command, job = [str(host.folder / broken)], {"secrets": ["KEY"]}
+    else:
+        host.options.engine = Engine([str(host.folder / broken)])
+        job = {"container": Container("ubuntu:24.04")}
+
+    async def act():
+        host.order(start=host.starts("touch ran", **job))
+        await host.until(lambda: host.output)
+        for folder in host.traces.cgroups:  # or its removal would be waited for
+            Path(folder, "cgroup.procs").rmdir()
+            Path(folder).rmdir()
+        return await host.ended()
+
+    status = host.with_agent(act)
+    assert status.state is ReplicaState.ABORTED and not (host.folder / "ran").exists()
+    assert status.message.startswith("could not be started by its node")
+    assert broken.replace("vault", "--secret-command") in status.message
 
 
 def test_a_port_is_not_forwarded_to_an_address_that_the_node_lacks(host, monkeypatch):

@@ -45,3 +45,17 @@ def test_what_cannot_be_a_variable_is_refused(host, secret, name, value, cause):
         secret("set", name, value=value)
     assert "hush" not in str(refusal.value)
     assert not any((host.folder / "secrets").iterdir())
+
+
+def test_a_later_command_gets_what_the_replica_got(host, secret):
+    async def act():
+        await host.launch("echo up; exec sleep 60", secrets=["GONE", "CHANGED"])
+        secret("delete", "GONE")
+        secret("set", "CHANGED", value="new")
+        entered = await host.enter("echo $GONE $CHANGED")
+        await host.node.abort_all("is done", 0)
+        return entered
+
+    secret("set", "GONE", value="sésame")
+    secret("set", "CHANGED", value="old")
+    assert host.with_agent(act) == (0, "sésame old\n")

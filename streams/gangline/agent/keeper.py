@@ -20,11 +20,20 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from gangline.agent.launching import accounts, docker, processes, spawn, traces
+from gangline.agent.launching import accounts, docker, output, processes, spawn, traces
 from gangline.agent.launching.door import Door
 from gangline.agent.launching.folders import Channels
 from gangline.agent.launching.hangs import HangWatch
-from gangline.agent.launching.order import CONTROL, COULD_NOT_START, EXIT, PROCESS, Exit, Order
+from gangline.agent.launching.order import (
+    CONTROL,
+    COULD_NOT_START,
+    EXIT,
+    PROCESS,
+    Exit,
+    Order,
+    failed_by_node,
+)
+from gangline.agent.launching.secrets import Secrets
 from gangline.model.base import Refused
 
 HUNG = 124
@@ -32,6 +41,8 @@ CUT_OFF = "stopped itself when its node was cut off"
 _PR_SET_CHILD_SUBREAPER = 36
 _ENGINE_FAILED = 125
 _EXIT_BYTES = 16 * 1024
+# What a replica can write in this time is how far it can overstep the limit of its output.
+_LOOK_EVERY_S = 0.25
 
 
 def now_ms() -> int:
@@ -57,7 +68,7 @@ class Keeper:
         self._channels, self._processes = Channels(order.traces.home), processes.Processes(order)
         hang = order.hang
         self._hang = hang and HangWatch(hang, self._channels, self._processes)
-        self._look_every_s = min(2, hang.after_s / 4) if hang else 2
+        self._look_every_s = min(_LOOK_EVERY_S, hang.after_s / 4) if hang else _LOOK_EVERY_S
         # After a warning: who got it, when the stop itself begins, and with what grace.
         self._warned: list[psutil.Process] = []
         self._stop_at, self._grace_after_warning_s = math.inf, math.inf
@@ -65,21 +76,24 @@ class Keeper:
         # Kept here and not in the agent, so that it also runs out if the agent hangs or dies.
         self._lease_s = math.inf if order.lease_s is None else order.lease_s
         self._lease_ends = time.monotonic() + self._lease_s
-        self._unread, self._cut_off, self._hung, self._unstarted = b"", False, "", ""
+        self._unread, self._cut_off, self._hung = b"", False, ""
+        self._unstarted: spawn.Unstarted | None = None
         self._exit: Exit | None = None
         account = accounts.find(order.traces.user)
         if not account.is_ours:
             os.chown(order.traces.home, account.uid, account.gid)
             os.fchown(1, account.uid, -1)  # or it could not open /dev/stdout
-        self._door = Door(order, account)
+        secrets = Secrets(order, account)
+        self._door = Door(order, account, secrets)
         self._news, theirs = socket.socketpair(type=socket.SOCK_DGRAM)
         self._news.setblocking(False)
         with theirs:
-            self._leader = spawn.start_replica(order, account, theirs)
+            self._leader = spawn.start_replica(order, account, secrets, theirs)
 
     def run(self, wakeup: int) -> Exit:
         """Returns once the replica and every process that it started are gone."""
         while self._reap():
+            output.hold_within(1, self._order.output_bytes)
             self._judge()
             if time.monotonic() >= self._stop_at:
                 self.stop(self._grace_after_warning_s)
@@ -98,6 +112,7 @@ class Keeper:
                 elif signal.SIGTERM in os.read(ready, 4096):
                     self.stop(self._grace_s)
         self._hear_from_child()
+        output.drop_middle(1, self._order.output_bytes)
         return self._ending()
 
     def _judge(self) -> None:
@@ -123,7 +138,7 @@ class Keeper:
             # It has failed, however politely it took its SIGTERM.
             ending.code, ending.message = HUNG, self._hung
         elif self._unstarted:
-            ending.message = self._unstarted
+            ending.message, ending.aborted = self._unstarted
         elif ending.code and traces.ran_out_of_memory(order.traces, order.agent_env):
             limit = order.hardware and order.hardware.memory_mib
             ending.message = "ran out of memory" + (f" (its limit is {limit} MiB)" if limit else "")
@@ -135,12 +150,12 @@ class Keeper:
     def _hear_from_child(self) -> None:
         with contextlib.suppress(BlockingIOError):
             while True:
-                message, files, _, _ = socket.recv_fds(self._news, 4096, 1)
+                message, files, _, _ = socket.recv_fds(self._news, _EXIT_BYTES, 1)
                 if files:
                     os.set_inheritable(files[0], False)
                     self._channels.shared_output = files[0]
                 else:
-                    self._unstarted = message.decode(errors="replace")
+                    self._unstarted = msgspec.json.decode(message, type=spawn.Unstarted)
 
     @property
     def _stopping(self) -> bool:
@@ -224,7 +239,7 @@ def main() -> None:
         print(f"gangline: {refusal}", flush=True)
         ending = Exit(COULD_NOT_START, str(refusal), ended_at=now_ms())
     except OSError as error:
-        ending = Exit(COULD_NOT_START, f"could not be started by its node: {error}", aborted=True)
+        ending = Exit(COULD_NOT_START, failed_by_node(error), aborted=True)
     else:
         ending = keeper.run(wakeup)
     traces.sweep(Path(), order.traces, order.agent_env)

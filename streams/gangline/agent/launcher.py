@@ -14,6 +14,7 @@ from gangline.agent.environment import Gang, replica_variables
 from gangline.agent.launching import folders
 from gangline.agent.launching.cgroups import Limits
 from gangline.agent.launching.order import (
+    OUTPUT_MIB,
     TRACES,
     UNSWEPT,
     Engine,
@@ -41,6 +42,7 @@ class LaunchOptions(Struct):
     secret_command: list[str] = []
     scratch: Path = Path()  # where other users' replicas get their folders
     engine: Engine = field(default_factory=Engine)
+    output_mib: int = OUTPUT_MIB
 
     def account_name(self, user: str) -> str:
         """Empty for the agent's own."""
@@ -92,6 +94,7 @@ class Launcher:
             str(options.secrets or ""),
             options.secret_command,
             sendable(os.environ),
+            options.output_mib << 20,
         )
 
     def _homes(self, user: str, folder: Path) -> Path:

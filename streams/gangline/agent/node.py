@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 
@@ -15,7 +16,8 @@ from gangline.agent.gang_files import GangFiles
 from gangline.agent.host import boot_id
 from gangline.agent.keeper import now_ms
 from gangline.agent.launcher import Launcher, LaunchOptions
-from gangline.agent.launching.order import COULD_NOT_START, Exit
+from gangline.agent.launching.order import COULD_NOT_START, OUTPUT, Exit, failed_by_node
+from gangline.agent.launching.output import shrink_largest
 from gangline.agent.ledger import STARTING, Held, Ledger
 from gangline.agent.runner import KILLED, Replica, traces_of
 from gangline.agent.status_file import StatusFile
@@ -29,6 +31,7 @@ from gangline.stored import AGENT, claim_folder
 log = logging.getLogger(__name__)
 
 KILL_PATIENCE_S = 3
+OLD_OUTPUT_SHARE = 0.1  # of the disk
 _LEDGER_FILE, _LAUNCH_FILE, _STATUS_FILE = "ledger.json", "launch.json", "status.json"
 
 
@@ -187,10 +190,12 @@ class Node:
 
     def prune_logs(self) -> None:
         """Clear up after forgotten launches. It blocks."""
-        for folder in self.launches.iterdir():
-            if folder.name not in self.ledger.held:
-                with contextlib.suppress(OSError):
-                    Replica(folder).clear_up()
+        forgotten = [each for each in self.launches.iterdir() if each.name not in self.ledger.held]
+        for folder in forgotten:
+            with contextlib.suppress(OSError):
+                Replica(folder).clear_up()
+        budget = int(OLD_OUTPUT_SHARE * shutil.disk_usage(self.launches).total)
+        shrink_largest((folder / OUTPUT for folder in forgotten), budget)
 
     def _load(self) -> None:
         if (saved := _read(self._folder)) is None:
@@ -247,7 +252,7 @@ class Node:
             replica.start(order)
         except OSError as error:
             replica.finish()
-            held.gone(f"could not be started by its node: {error}")
+            held.gone(failed_by_node(error))
         except Exception as error:  # no job may take its node down, now and at every restart
             if not isinstance(error, Refused):
                 log.exception("cannot start %s", held.launch.id)

@@ -90,6 +90,9 @@ def agent(
             envvar="GANGLINE_SECRET_COMMAND", help="Prints the secret whose name is appended."
         ),
     ] = "",
+    output_limit: Annotated[
+        str, typer.Option(metavar="SIZE", help="Kept of each replica's output: its start and end.")
+    ] = "256Mi",
     reset_command: Annotated[
         str, typer.Option(help="Resets the ring of the device whose index or UUID is appended.")
     ] = "",
@@ -143,6 +146,7 @@ def agent(
     from gangline.agent.inspection import inspect_host
     from gangline.agent.launcher import LaunchOptions, scratch_problem
     from gangline.agent.launching.order import Engine
+    from gangline.agent.launching.output import LEAST_BYTES
     from gangline.agent.repairs import RepairOptions
     from gangline.formats import fields as f
     from gangline.formats.shapes import amounts
@@ -161,6 +165,7 @@ def agent(
             "container-engine": container_engine,
             "container-options": container_options,
             "secret-command": secret_command,
+            "output-limit": output_limit,
             "reset-command": reset_command,
             "reboot-command": reboot_command,
             "repair-timeout": repair_timeout,
@@ -193,6 +198,7 @@ def agent(
         words("secret-command"),
         scratch.absolute(),
         Engine(words("container-engine"), words("container-options")),
+        flags.take("output-limit", f.within(parse_memory, LEAST_BYTES >> 20, limits.MEMORY_MIB), 0),
     )
     if launching.engine.command and not shutil.which(launching.engine.command[0]):
         flags.complain("container-engine", f"there is no program {launching.engine.command[0]}")

@@ -50,9 +50,10 @@ def run_command(
     ]
     if account.uid:
         words += ["--cap-drop=ALL", "--security-opt=no-new-privileges"]
+    if engine.name in ("podman", "docker"):
+        words.append("--log-driver=none")  # it would keep a second copy, of any size
     if engine.name == "podman":
-        # It would hand on the agent's proxy settings, and keep a second copy of the output.
-        words += ["--http-proxy=false", "--log-driver=none"]
+        words.append("--http-proxy=false")  # it would hand on the agent's proxy settings
         if os.getuid():
             words.append("--userns=keep-id")
     if workdir:

@@ -14,13 +14,14 @@ import psutil
 from gangline.agent.launching import processes, spawn
 from gangline.agent.launching.accounts import Account
 from gangline.agent.launching.order import DOOR, Entry, Order
+from gangline.agent.launching.secrets import Secrets
 
 _SESSION = "GANGLINE_SESSION"
 
 
 class Door:
-    def __init__(self, order: Order, account: Account) -> None:
-        self._order, self._account = order, account
+    def __init__(self, order: Order, account: Account, secrets: Secrets) -> None:
+        self._order, self._account, self._secrets = order, account, secrets
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(str(DOOR))
         self._listener.listen()
@@ -50,7 +51,7 @@ class Door:
             with caller.makefile("rb") as lines:
                 entry = msgspec.json.decode(lines.readline(), type=Entry)
             entry.env[_SESSION] = mark = os.urandom(8).hex()
-            pid = spawn.start_entry(self._order, self._account, entry, streams)
+            pid = spawn.start_entry(self._order, self._account, self._secrets, entry, streams)
             self._callers[caller] = pid, mark
         finally:
             for stream in streams:

@@ -12,6 +12,7 @@ from gangline.agent.launching.processes import Processes
 
 # How long word of the devices' use stands. The agent sends it more often, if it can tell.
 _USE_KNOWN_S = 30
+_LOOK_EVERY_S = 2  # a look may go through all of the host's processes
 
 
 class HangWatch:
@@ -22,6 +23,7 @@ class HangWatch:
         self._told_at = -math.inf
         self._written: object = None
         self._cpu_s = 0.0
+        self._look_at = 0.0
 
     def note_use(self, busy: bool) -> None:
         self._told_at = time.monotonic()
@@ -31,6 +33,9 @@ class HangWatch:
     def verdict(self) -> str:
         """In what way the replica is hung, if it is."""
         rule, now = self._rule, time.monotonic()
+        if now < self._look_at:
+            return ""
+        self._look_at = now + min(_LOOK_EVERY_S, rule.after_s / 8)
         with contextlib.suppress(OSError):
             if (written := self._mark()) != self._written:
                 self._written, self._alive_at = written, now

@@ -16,6 +16,7 @@ PROGRESS, INFO = Path("progress"), Path("info")
 STOP_REASON, GANG_FILE = "stop-reason", "gang.json"
 
 COULD_NOT_START = 127
+OUTPUT_MIB = 256
 
 
 class HangRule(Struct):
@@ -73,6 +74,7 @@ class Order(Struct):
     secrets: str = ""  # a folder, for jobs of the agent's own account
     secret_command: list[str] = []
     agent_env: dict[str, str] = {}  # for the engine and the secret command
+    output_bytes: int = OUTPUT_MIB << 20
 
 
 class Entry(Struct):
@@ -88,6 +90,14 @@ class Exit(Struct):
     message: str = ""
     aborted: bool = False
     ended_at: int = 0
+
+
+class NodeAtFault(Exception):
+    """A start failed for a reason that no job can cause, so it must cost the job no retry."""
+
+
+def failed_by_node(error: object) -> str:
+    return f"could not be started by its node: {error}"
 
 
 def sendable(env: Mapping[str, str]) -> dict[str, str]:

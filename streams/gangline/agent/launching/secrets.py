@@ -1,11 +1,12 @@
 """Where a user's secrets are kept, and how a replica's are fetched."""
 
+import mmap
 import os
 import subprocess
 from pathlib import Path
 
 from gangline.agent.launching.accounts import Account, open_regular
-from gangline.agent.launching.order import Order
+from gangline.agent.launching.order import NodeAtFault, Order
 from gangline.model.base import Refused
 
 MOST_BYTES = 60_000  # container engines read no longer line of variables
@@ -29,7 +30,29 @@ def value_of(name: str, data: bytes) -> str:
     return text
 
 
-def fetch(name: str, order: Order, account: Account) -> str:
+class Secrets:
+    """A replica's, for its keeper's children. Later commands get what the first one got.
+
+    The values are in memory that the children share, and that the keeper itself never reads.
+    """
+
+    def __init__(self, order: Order, account: Account) -> None:
+        self._order, self._account, self._names = order, account, order.program.secrets
+        self._shared = mmap.mmap(-1, 1 + len(self._names) * (MOST_BYTES + 1))
+
+    def values(self, *, first: bool) -> dict[str, str]:
+        if self._shared[0]:
+            kept = self._shared[1:].split(b"\0", len(self._names))
+            return dict(zip(self._names, map(os.fsdecode, kept), strict=False))
+        values = [_fetch(name, self._order, self._account) for name in self._names]
+        if first:
+            data = b"\0".join(map(os.fsencode, values))
+            self._shared[1 : 1 + len(data)] = data
+            self._shared[0] = 1  # only now are they whole
+        return dict(zip(self._names, values, strict=True))
+
+
+def _fetch(name: str, order: Order, account: Account) -> str:
     if not name.isidentifier():
         raise Refused(f"secret {name}: that is not the name of a variable")
     source = _from_command if order.secret_command else _from_file
@@ -69,5 +92,5 @@ def _from_command(name: str, order: Order, account: Account) -> bytes:
     except subprocess.TimeoutExpired:
         problem = f"took more than {COMMAND_TIMEOUT_S}s"
     except OSError as error:
-        problem = f"cannot be run: {error.strerror}"
+        raise NodeAtFault(f"its --secret-command cannot be run: {error.strerror}") from None
     raise Refused(f"secret {name}: the node's --secret-command {problem}")

@@ -3,7 +3,6 @@
 import os
 import re
 
-from gangline.agent.launching import secrets
 from gangline.agent.launching.accounts import Account
 from gangline.agent.launching.order import Order
 from gangline.model.base import Refused
@@ -32,12 +31,13 @@ def _identity(account: Account) -> dict[str, str]:
     return {"HOME": account.home, "USER": account.name, "LOGNAME": account.name}
 
 
-def complete(order: Order, account: Account) -> tuple[list[str], dict[str, str]]:
+def complete(
+    order: Order, account: Account, hidden: dict[str, str]
+) -> tuple[list[str], dict[str, str]]:
     """The command and the whole environment."""
     program = order.program
     # An image has its own PATH and locales.
     base = _identity(account) if program.container else inherited(order, account)
-    hidden = {name: secrets.fetch(name, order, account) for name in program.secrets}
     return merge(program, base | order.defaults, order.fixed, hidden)
 
 

@@ -1,4 +1,4 @@
-"""Read a log file. The agent runs this as a script, which imports nothing from Gangline.
+"""Read a job's own `output` file. The agent runs this as a script, without the rest of Gangline.
 
 A process of its own takes on the owner's account for the whole of the reading, and can be left
 behind if a file server hangs. It prints one line of JSON, and then the bytes.
@@ -13,10 +13,10 @@ import sys
 from collections.abc import Iterator
 from io import FileIO
 
-_PIECE = 256 * 1024
+PIECE = 256 * 1024
 # So that a progress bar that never ends its line does not make a tail of gigabytes.
 _MOST_A_LINE = 64 * 1024
-_POLL_S = 0.05
+POLL_S = 0.05
 
 
 def open_at(path: str, offset: int, tail: int | None) -> FileIO:
@@ -27,26 +27,27 @@ def open_at(path: str, offset: int, tail: int | None) -> FileIO:
     if not stat.S_ISREG(status.st_mode):
         file.close()
         raise OSError(errno.EINVAL, "Not a regular file")
-    file.seek(offset if tail is None else _start_of_tail(file, status.st_size, tail))
+    file.seek(offset if tail is None else start_of_tail(file, 0, status.st_size, tail)[0])
     return file
 
 
-def _start_of_tail(file: FileIO, size: int, lines: int) -> int:
-    floor = max(0, size - lines * _MOST_A_LINE)
+def start_of_tail(file: FileIO, first: int, size: int, lines: int) -> tuple[int, int]:
+    """No earlier than `first`. Also how many of the lines would lie before that."""
+    floor = max(first, size - lines * _MOST_A_LINE)
     end = size - 1  # a newline at the very end begins no line
     while end > floor:
-        start = max(floor, end - _PIECE)
+        start = max(floor, end - PIECE)
         piece = os.pread(file.fileno(), end - start, start)
         if (found := piece.count(b"\n")) >= lines:
-            return start + len(piece.rsplit(b"\n", lines)[0]) + 1
+            return start + len(piece.rsplit(b"\n", lines)[0]) + 1, 0
         lines, end = lines - found, start
-    return floor
+    return floor, max(lines - 1, 0) if floor == first else 0
 
 
 def pieces(file: FileIO) -> Iterator[bytes]:
     """Up to its present end, however fast it grows."""
     end = os.fstat(file.fileno()).st_size
-    while (left := end - file.tell()) > 0 and (piece := file.read(min(left, _PIECE))):
+    while (left := end - file.tell()) > 0 and (piece := file.read(min(left, PIECE))):
         yield piece
 
 
@@ -61,7 +62,7 @@ def _say(**words: object) -> None:
 
 def _dismissed() -> bool:
     """Wait a moment. The agent holds standard input open for as long as it wants more."""
-    return bool(select.select([0], [], [], _POLL_S)[0])
+    return bool(select.select([0], [], [], POLL_S)[0])
 
 
 def main(

@@ -4,10 +4,12 @@ import asyncio
 import contextlib
 import json
 import sys
+from io import FileIO
 
+from gangline.agent.launching.order import OUTPUT
 from gangline.agent.node import Node
-from gangline.agent.runner import OUTPUT
 from gangline.agent.sessions import log_file
+from gangline.agent.sessions.own_log import OwnLog
 from gangline.agent.sessions.replicas import account_of
 from gangline.model.base import Refused
 from gangline.wire.channel import PIECE_BYTES, Channel
@@ -15,13 +17,44 @@ from gangline.wire.sessions import Begin, Done, Failed, ReadLog
 
 
 async def send_log(api: Channel, node: Node, order: ReadLog) -> None:
-    owner = await account_of(node, order.user) if order.path else None
+    await (_send_users_file if order.path else _send_own)(api, node, order)
+
+
+async def _send_own(api: Channel, node: Node, order: ReadLog) -> None:
+    path, tail = node.launches / order.launch / OUTPUT, order.tail
+    while order.follow and not path.exists():
+        tail = None  # all that it will hold is new
+        await asyncio.sleep(log_file.POLL_S)
+    try:
+        file = FileIO(path)
+    except OSError as error:
+        problem = f"cannot read the output of {order.launch}: {error.strerror}"
+        return await api.send(Failed(problem, isinstance(error, FileNotFoundError)))
+    with file:
+        log = await asyncio.to_thread(OwnLog, file, order.offset, tail)
+        await api.send(Begin(sent := log.offset))
+        while True:
+            if order.follow and log.size < log.offset:  # it was cut short
+                log.offset = 0
+            for offset, piece in log.pieces():
+                if offset != sent:
+                    await api.send(Begin(offset))
+                await api.send(piece)
+                sent = offset + len(piece)
+                await asyncio.sleep(0)  # a fast reader must not hold up the heartbeats
+            if not order.follow:
+                return await api.send(Done())
+            await asyncio.sleep(log_file.POLL_S)
+
+
+async def _send_users_file(api: Channel, node: Node, order: ReadLog) -> None:
+    owner = await account_of(node, order.user)
     wanted = {
-        "path": order.path or str(node.launches / order.launch / OUTPUT),
+        "path": order.path,
         "offset": order.offset,
         "tail": order.tail,
         "follow": order.follow,
-        "account": (owner.uid, owner.gid, owner.groups) if owner and not owner.is_ours else None,
+        "account": None if owner.is_ours else (owner.uid, owner.gid, owner.groups),
     }
     pipe = asyncio.subprocess.PIPE
     reader = await asyncio.create_subprocess_exec(
@@ -34,18 +67,18 @@ async def send_log(api: Channel, node: Node, order: ReadLog) -> None:
         limit=PIECE_BYTES,
     )
     assert reader.stdin and reader.stdout
-    what = order.path or f"the output of {order.launch}"
     try:
         reader.stdin.write(json.dumps(wanted).encode() + b"\n")
         said = json.loads(await reader.stdout.readline() or "{}")
         if "problem" in said:
-            return await api.send(Failed(f"cannot read {what}: {said['problem']}", said["missing"]))
+            problem = f"cannot read {order.path}: {said['problem']}"
+            return await api.send(Failed(problem, said["missing"]))
         if "offset" in said:
             await api.send(Begin(said["offset"]))
         while piece := await reader.stdout.read(PIECE_BYTES):
             await api.send(piece)
         if await reader.wait():
-            raise Refused(f"reading {what} failed part of the way through")
+            raise Refused(f"reading {order.path} failed part of the way through")
         await api.send(Done())
     finally:
         reader.stdin.close()
