@@ -6,6 +6,7 @@ import logging
 import time
 
 import confluent_kafka
+import uvloop
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from gangline.wire.bus import connect
@@ -34,7 +35,7 @@ def _relay(settings, source, targets):
                     )
 
     logging.disable(logging.WARNING)
-    asyncio.run(run())
+    uvloop.run(run())
 
 
 @contextlib.contextmanager

@@ -5,12 +5,13 @@ import contextlib
 import logging
 import socket
 import ssl
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
 from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple, get_args
 
 import uvicorn
+from msgspec import Struct
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Mount, Route, Router, WebSocketRoute
@@ -49,6 +50,15 @@ class ApiOptions(NamedTuple):
     user: str
 
 
+class _Bare(Struct):
+    """Starlette wraps a function in its handling of exceptions, and leaves any other app alone."""
+
+    app: ASGIApp
+
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        return self.app(scope, receive, send)
+
+
 def application(backend: Backend, token: str, user: str) -> ASGIApp:
     gate, turns = Gate(backend, token, user), Turns()
     under_way = 0
@@ -61,9 +71,9 @@ def application(backend: Backend, token: str, user: str) -> ASGIApp:
     def route(each: Endpoint) -> Route:
         tally = backend.metrics.traffic.tally(each.method, each.path)
 
-        async def endpoint(request: Request) -> Response:
+        async def answer(scope: Scope, receive: Receive, send: Send) -> None:
             nonlocal under_way
-            under_way, began = under_way + 1, perf_counter()
+            request, under_way, began = Request(scope, receive), under_way + 1, perf_counter()
             try:
                 if under_way <= CROWD or each.needs is None:
                     response = await admit_and_answer(each, request)
@@ -83,9 +93,9 @@ def application(backend: Backend, token: str, user: str) -> ASGIApp:
             finally:
                 under_way -= 1
             tally.count(response.status_code, perf_counter() - began)
-            return response
+            await response(scope, receive, send)
 
-        return Route(each.path, endpoint, methods=[each.method])
+        return Route(each.path, _Bare(answer), methods=[each.method])
 
     def socket_route(each: SocketEndpoint) -> WebSocketRoute:
         async def endpoint(websocket: WebSocket) -> None:
@@ -162,6 +172,7 @@ async def _listen(app: ASGIApp, listener: socket.socket, **options: Any) -> None
         log_config=None,
         access_log=False,
         server_header=False,
+        proxy_headers=False,
         **options,
     )
     await _Server(config).serve([listener])

@@ -166,10 +166,16 @@ def api(
 
 
 def _serve(part: str, brokers: str | None, serve: Callable[["Bus", Path], Awaitable[None]]) -> None:
+    import asyncio
+
+    import uvloop
+
     from gangline.wire.bus import connect
 
     home = Home()
     settings = home.settings(brokers)
+    # As a policy, so that the loop in Faust's thread is one too.
+    asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
 
     async def run() -> None:
         async with connect(settings) as bus:
@@ -201,9 +207,9 @@ def run_until_signalled(
         await until_first_ends(work(), stopping.wait())
 
     start_logging(part, cluster)
-    # A large step makes many objects and no cycles, so frequent collections would find nothing.
+    # The state is large and has no cycles: young collections stay short, and full ones are rare.
     gc.freeze()
-    gc.set_threshold(50_000)
+    gc.set_threshold(2000, 2, 1000)
     try:
         asyncio.run(run())
     except Refused as refusal:

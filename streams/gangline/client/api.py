@@ -105,11 +105,9 @@ class TypedApi:
 
     def logs(self, job: JobRow | str, replica: int = 0, attempt: int | None = None) -> str:
         """A replica's output so far; by default, in the latest attempt."""
-        row, output = self.job(job), bytearray()
+        row = self.job(job)
         attempt = row.attempt if attempt is None else attempt
-        while piece := self.api.logs(row.id, replica, attempt, len(output)):
-            output += piece
-        return output.decode(errors="replace")
+        return self.api.logs(row.id, replica, attempt).decode(errors="replace")
 
     def cancel(self, job: JobRow | str) -> JobRow:
         return _rows(self.api.cancel(_id(job)), JobRow)

@@ -47,7 +47,9 @@ class State:
     def __init__(self, pool: Pool, tables: Tables | None = None) -> None:
         tables = tables or Tables()
         self.pool = pool
-        self.jobs, self.nodes, self.tokens = tables.jobs, tables.nodes, tables.tokens
+        # In order of submission, however they were stored.
+        self.jobs = dict(sorted(tables.jobs.items(), key=lambda item: item[1].serial))
+        self.nodes, self.tokens = tables.nodes, tables.tokens
         self.answers = OrderedDict(sorted(tables.answers.items(), key=lambda item: item[1].time))
         self.endings = OrderedDict(sorted(tables.endings.items(), key=lambda item: item[1].time))
         self.reservations, self.calendar = tables.reservations, Calendar(tables.reservations)
@@ -75,7 +77,7 @@ class State:
                 self.ports.count(replica, 1)
                 if replica.phase is not ABANDONED:
                     self.gangs[replica.job].add(replica)
-        for job in sorted(self.jobs.values(), key=lambda job: job.serial):
+        for job in self.jobs.values():
             self.relations.add(job)
             self.timers.stale_jobs.add(job.id)
             self.index_job(job)

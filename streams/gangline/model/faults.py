@@ -2,6 +2,7 @@
 
 import re
 from enum import StrEnum
+from functools import lru_cache
 from typing import Annotated
 
 from msgspec import Meta
@@ -61,6 +62,7 @@ class FaultTally(Value, frozen=True):
         return self.count > self.cleared
 
 
+@lru_cache(maxsize=4096)
 def canonical_code(code: str) -> str:
     """Lower case with no spaces. Ascend's codes are numbers, however many zeros lead them."""
     code = "".join(code.lower().split()) or "unknown"

@@ -71,12 +71,23 @@ class Inbox:
                     break
         return await self._batch(backlog)
 
+    def fetch_ahead(self) -> None:
+        """Call when the step is all but over.
+
+        aiokafka holds one fetch at a time. Sent any sooner, it would miss what arrives during the
+        step, and that would wait for the step after next.
+        """
+        self._consumer.resume(*self._topics)
+
     async def take(self, timeout_ms: int) -> Batch:
+        self.fetch_ahead()
         fetched = await self._fetch(timeout_ms)
         if sum(map(len, fetched.values())) == STEP_INPUTS:
             for partition in self._topics:
                 if partition not in fetched:
                     fetched |= await self._fetch(0, partition)
+        if fetched:
+            self._consumer.pause(*self._topics)
         return await self._batch(fetched)
 
     async def _fetch(self, timeout_ms: int, *partitions: Any) -> dict[Any, list[Record]]:

@@ -87,7 +87,10 @@ class _Decider:
             self._follower.sound = False
             if events := step(self._state, time, [each.message for each in batch.inputs]):
                 async with asyncio.timeout(COMMIT_TIMEOUT_S):
-                    await self._commit(batch, events)
+                    offset = await self._write(batch, events)
+                    inbox.fetch_ahead()
+                    await self._producer.commit_transaction()
+                self._cursor.offset = offset
                 self._events_since_snapshot += len(events)
                 self._events_unsaved += len(events)
                 self._unsaved_since = self._unsaved_since or now
@@ -112,7 +115,8 @@ class _Decider:
         if screened.time < now:
             self._timers_held_until = now + HOLD_TIMERS_MS
 
-    async def _commit(self, batch: Batch, events: list[Event]) -> None:
+    async def _write(self, batch: Batch, events: list[Event]) -> int:
+        """Leaves the transaction open. Returns the offset of the step's last journal record."""
         bus, producer, state = self._bus, self._producer, self._state
         await producer.begin_transaction()
         commands = issue_commands(state, events, await self._publish_gangs(events))
@@ -140,8 +144,7 @@ class _Decider:
         if self._first_offset not in (None, receipts[-len(records)].offset):
             raise Outrun(f"expected offset {self._first_offset} to be free")
         self._first_offset = None
-        await producer.commit_transaction()
-        self._cursor.offset = receipts[-1].offset
+        return int(receipts[-1].offset)
 
     async def _publish_gangs(self, events: list[Event]) -> dict[str, int]:
         topic, pool = self._bus.name(Topic.GANGS), self._state.pool.number

@@ -4,6 +4,7 @@ There is no I/O here, and every time is the broker's. After each call the caller
 `outbox` and then stores the rows in `unsaved`.
 """
 
+import math
 from collections.abc import Iterable
 
 from msgspec import Struct
@@ -57,6 +58,8 @@ class Watch:
         self._coalesced: dict[str, Row] = {}
         self._listening_since = 0
         self.last_tick: int | None = None
+        # No node's silence is news before this, so most ticks need not look at any row.
+        self._first_due = 0.0
 
     def reach_present(self, offset: int) -> None:
         """Whatever lies beyond this offset of `heartbeats` was written after we came."""
@@ -129,16 +132,22 @@ class Watch:
             return
         for row in list(self._coalesced.values()):
             self._state(row, time)
+        if time < self._first_due:
+            return
+        self._first_due = math.inf
         for row in self.rows.values():
-            if (due := self.next_report(row)) is not None and time >= due:
-                if row.heartbeat and row.heartbeat.leaving:
-                    self._recalled.remove(row.node)  # its silence bears out its last word
-                    self._state(row, time)
-                elif row.silent:
-                    self._state(row, time)
-                else:
-                    row.silent = True
-                    self._changed(row, offset, time)
+            if (due := self.next_report(row)) is None:
+                continue
+            if time < due:
+                self._first_due = min(self._first_due, due)
+            elif row.heartbeat and row.heartbeat.leaving:
+                self._recalled.remove(row.node)  # its silence bears out its last word
+                self._state(row, time)
+            elif row.silent:
+                self._state(row, time)
+            else:
+                row.silent = True
+                self._changed(row, offset, time)
 
     def next_report(self, row: Row) -> int | None:
         """When the node's silence will be news, if it says nothing till then."""
@@ -194,6 +203,8 @@ class Watch:
             # Ever rarer, yet never so rare that a time-out is overshot by more than a tenth.
             wait = min(max((time - since) // 10, TICK_MS), LONGEST_REMINDER_MS)
             self._reminders[row.node] = time + wait
+        if (due := self.next_report(row)) is not None:
+            self._first_due = min(self._first_due, due)
         self._counter += 1
         faults = list(row.faults.values())
         report = NodeReport(
@@ -220,9 +231,12 @@ class Watch:
 
     def _note_tick(self, time: int) -> None:
         last, self.last_tick = self.last_tick, time
+        if last is not None and time < last:
+            self._first_due = 0
         if last is None or self._gap_ms is None or abs(time - last) <= self._gap_ms:
             return
         self._listening_since = time
+        self._first_due = 0
         self._reminders.clear()
         if time < last:  # the broker's clock was set back
             self._heard.clear()

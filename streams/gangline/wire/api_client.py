@@ -74,12 +74,15 @@ class Client:
             done = {key: done[key] + part[key] for key in done}
         return done
 
-    def logs(
-        self, job: str, replica: int = 0, attempt: int | None = None, offset: int = 0
-    ) -> bytes:
-        """The next part of a replica's output from `offset`; empty at its present end."""
-        query = {"replica": replica, "attempt": attempt, "offset": offset}
-        return self.request_bytes("GET", ("jobs", job, "logs"), None, query)
+    def logs(self, job: str, replica: int = 0, attempt: int | None = None) -> bytes:
+        """A replica's output so far."""
+        query, output = {"replica": replica, "attempt": attempt, "offset": 0}, bytearray()
+        while True:
+            part, headers = self._exchange("GET", ("jobs", job, "logs"), None, query)
+            if not part:
+                return bytes(output)
+            output += part
+            query["offset"] = int(headers["Next-Offset"])
 
     def nodes(self) -> Json:
         return self.request("GET", "nodes")

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import io
 from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import zip_longest
 from typing import get_args
 
@@ -14,16 +15,22 @@ from gangline import __version__
 from gangline.core.evolve import begin_step, evolve
 from gangline.core.state import State
 from gangline.model.base import Refused
-from gangline.model.events import Event
+from gangline.model.events import Event, JobSubmitted
 from gangline.model.journal import FORMAT, Input, JournalInput, JournalRecord
+from gangline.model.requests import SubmitJob
 from gangline.wire.codec import HEADER_BYTES, Unreadable, encode, format_of
-from gangline.wire.pieces import Piece, array, long
+from gangline.wire.pieces import Piece, array, long, string
 
 # A step is split above this size. One event is never split, so the topic allows more.
 RECORD_BYTES = 900_000
 RECORD_ITEMS = 2000
 _BEFORE_INPUTS, _ORIGIN = Piece(JournalRecord, end="inputs"), Piece(JournalInput, end="message")
-_BRANCHES = {kind: place for place, kind in enumerate(get_args(Input))}
+_BEFORE_EVENTS = Piece(JournalRecord, end="events")
+_BEFORE_SPEC, _AFTER_SPEC = Piece(JobSubmitted, end="spec"), Piece(JobSubmitted, "membership")
+_BRANCHES = {
+    kind: long(place) for union in (Input, Event) for place, kind in enumerate(get_args(union))
+}
+_piece_of = cache(Piece)
 
 
 class BrokenJournal(Refused):
@@ -69,19 +76,27 @@ def encode_step(
         [],
     )
     total, header = len(inputs) + len(events), format_of(JournalRecord).header
-    given = [_input_bytes(*each) for each in zip_longest(inputs, received)]
+    messages = [_message_bytes(each.message, data) for each, data in zip_longest(inputs, received)]
+    given = [
+        _ORIGIN.of(each) + _BRANCHES[type(each.message)] + data
+        for each, data in zip(inputs, messages, strict=True)
+    ]
+    decided = list(_events_bytes(events, _specs_in(inputs, messages)))
 
     def pieces(first: int, end: int) -> Iterator[tuple[JournalRecord, bytes]]:
         if end - first <= RECORD_ITEMS:
+            part = slice(max(first - len(inputs), 0), max(end - len(inputs), 0))
             record = replace(
                 whole,
                 last=end == total,
                 previous=cursor.digest,
                 positions=cursor.positions,
                 inputs=inputs[first:end],
-                events=events[max(first - len(inputs), 0) : max(end - len(inputs), 0)],
+                events=events[part],
             )
-            data = header + _BEFORE_INPUTS.of(record) + array(given[first:end])
+            data = (
+                header + _BEFORE_EVENTS.of(record) + array(decided[part]) + array(given[first:end])
+            )
             if len(data) <= RECORD_BYTES or end - first == 1:
                 cursor.digest = digest(data)
                 yield record, data
@@ -92,11 +107,31 @@ def encode_step(
     return list(pieces(0, total))
 
 
-def _input_bytes(given: JournalInput, data: bytes | None) -> bytes:
-    kind = type(given.message)
-    if not (data and data.startswith(format_of(kind).header)):
-        data = encode(given.message)
-    return _ORIGIN.of(given) + long(_BRANCHES[kind]) + data[HEADER_BYTES:]
+def _message_bytes(message: Input, data: bytes | None) -> bytes:
+    if not (data and data.startswith(format_of(type(message)).header)):
+        data = encode(message)
+    return data[HEADER_BYTES:]
+
+
+def _specs_in(inputs: list[JournalInput], messages: list[bytes]) -> dict[int, bytes]:
+    """The bytes of each submitted spec, by its identity. A spec is most of a step's cost."""
+    return {
+        id(request.spec): data[len(lead) :]
+        for each, data in zip(inputs, messages, strict=True)
+        if type(request := each.message) is SubmitJob
+        # Another writer may have spelt a length with more bytes than it needs.
+        and data.startswith(lead := string(request.request) + string(request.user))
+    }
+
+
+def _events_bytes(events: list[Event], specs: dict[int, bytes]) -> Iterator[bytes]:
+    after_spec = _AFTER_SPEC.remembering()
+    for event in events:
+        if type(event) is JobSubmitted and (spec := specs.get(id(event.spec))):
+            data = _BEFORE_SPEC.of(event) + spec + after_spec(event)
+        else:
+            data = _piece_of(type(event)).of(event)
+        yield _BRANCHES[type(event)] + data
 
 
 def decode_events(data: bytes) -> JournalRecord | None:

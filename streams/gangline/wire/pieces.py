@@ -5,12 +5,11 @@ from collections import deque
 from collections.abc import Callable
 from functools import lru_cache
 from operator import attrgetter
-from typing import Any
 
 import fastavro
 import msgspec
 
-from gangline.wire.schemas import schema_of
+from gangline.wire.schemas import schema_of_fields
 from gangline.wire.unions import walker
 
 _REMEMBERED = 4
@@ -22,10 +21,8 @@ class Piece:
     def __init__(self, kind: type[msgspec.Struct], first: str = "", end: str = "") -> None:
         names = kind.__struct_fields__
         self._names = names[names.index(first) if first else 0 : names.index(end) if end else None]
-        # Named types are spelt out where first used, which may be in a field that is left out.
-        whole: Any = fastavro.parse_schema(schema_of(kind))
-        fields = [each for each in whole["fields"] if each["name"] in self._names]
-        self.schema = whole | {"fields": fields}
+        self._whole = self._names == names
+        self.schema = fastavro.parse_schema(schema_of_fields(kind, self._names))
         self._values = attrgetter(*self._names)
         self._walks = [
             (each.name, walk)
@@ -34,7 +31,7 @@ class Piece:
         ]
 
     def of(self, value: msgspec.Struct) -> bytes:
-        fields = {name: getattr(value, name) for name in self._names}
+        fields = value if self._whole else {name: getattr(value, name) for name in self._names}
         record, out = msgspec.to_builtins(fields, builtin_types=(bytes,)), io.BytesIO()
         for name, walk in self._walks:
             record[name] = walk(record[name])

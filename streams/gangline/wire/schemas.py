@@ -3,6 +3,7 @@
 import json
 import re
 import typing
+from collections.abc import Collection
 from enum import Enum
 from functools import cache
 from types import NoneType, UnionType
@@ -70,6 +71,13 @@ def is_record(annotation: Any) -> bool:
 def schema_of(kind: type[msgspec.Struct]) -> Schema:
     """Self-contained: each named type is defined where it is first used."""
     return _describe(kind, set()) | {"namespace": NAMESPACE}
+
+
+def schema_of_fields(kind: type[msgspec.Struct], names: Collection[str]) -> Schema:
+    """A record of only these fields, likewise self-contained."""
+    defined: set[type] = {kind}
+    fields = [_field(each, defined) for each in msgspec.structs.fields(kind) if each.name in names]
+    return {"type": "record", "name": kind.__name__, "namespace": NAMESPACE, "fields": fields}
 
 
 def schema_files() -> dict[str, str]:

@@ -1,6 +1,8 @@
 """All-or-nothing placement of one gang: its roles, and the blocks that its topology asks for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from gangline.core.placement.demand import Block, Demand, Need
@@ -19,6 +21,7 @@ class Spot(NamedTuple):
 
 # A role's spots are in the order of its ranks.
 Plan = list[Spot]
+_Sizes = dict[str, tuple[int, int]]
 
 
 def plan_gang(
@@ -38,8 +41,8 @@ def plan_gang(
 
 def amounts_in(plan: Plan) -> Amounts:
     total: Amounts = {}
-    for spot in plan:
-        for name, amount in spot.need.amounts(spot.replicas).items():
+    for need, spots in groupby(plan, attrgetter("need")):
+        for name, amount in need.amounts(sum(spot.replicas for spot in spots)).items():
             total[name] = total.get(name, 0) + amount
     return total
 
@@ -61,8 +64,8 @@ class _Planner:
     def __init__(self, demand: Demand, supply: Supply, policy: Policy, price: Price | None) -> None:
         self._demand, self._supply, self._policy, self._price = demand, supply, policy, price
         self._plan: Plan = []
-        # By level and domain, for each need: how many replicas fit there, and on how many nodes.
-        self._sizes: dict[tuple[str, str], dict[bytes, tuple[int, int]]] = {}
+        # By level and need, for each domain with room: how many replicas fit, on how many nodes.
+        self._sizes: dict[tuple[str, bytes], tuple[Need, _Sizes]] = {}
 
     def roles(
         self, roles: list[list[Need]], only: Sequence[str] | None, price: Price | None = None
@@ -128,11 +131,15 @@ class _Planner:
             if (spots := self._block(block, roles)) is None:
                 return None
             self._plan += spots
-            self._supply = remaining(self._supply, spots)
-            for spot in spots:
-                for place in self._supply.capacity.nodes[spot.node].registration.labels.items():
-                    self._sizes.pop(place, None)
+            if block is not self._demand.blocks[-1]:
+                self._use(spots)
         return self._plan
+
+    def _use(self, spots: Plan) -> None:
+        before, self._supply = self._supply, remaining(self._supply, spots)
+        for (level, _), (need, sizes) in self._sizes.items():
+            self._count(sizes, level, before.offers(need, nodes_in(spots)), -1)
+            self._count(sizes, level, self._supply.offers(need, nodes_in(spots)), 1)
 
     def _block(self, block: Block, roles: list[list[Need]]) -> Plan | None:
         topology, levels = self._demand.topology, self._policy.levels
@@ -170,31 +177,40 @@ class _Planner:
             return [] if value is None else [domains[value]]
         spares = self._policy.spare_nodes if topology and topology.block_devices else 0
         wanted, ranked = lead[0].replicas, []
-        for value in domains:
-            replicas, nodes = self._size(level, value, lead)
+        for value, (replicas, nodes) in self._sizes_for(level, lead).items():
             if replicas >= lead[0].least:
                 left = replicas - wanted
                 ranked.append((left < 0, left * nodes < spares * replicas, abs(left), value))
         return [domains[each[-1]] for each in sorted(ranked)]
 
-    def _size(self, level: str, value: str, options: list[Need]) -> tuple[int, int]:
-        sizes = self._sizes.setdefault((level, value), {})
+    def _sizes_for(self, level: str, options: list[Need]) -> _Sizes:
+        """Counted from the nodes that have room, which in a busy pool are few."""
+        best: _Sizes = {}
         for need in options:
-            if need.key not in sizes:
-                counts = [
-                    n
-                    for _, n in self._supply.offers(
-                        need, self._supply.capacity.domains(level)[value]
-                    )
-                ]
-                sizes[need.key] = (sum(counts), len(counts))
-        return max(sizes[need.key] for need in options)
+            if (level, need.key) not in self._sizes:
+                sizes: _Sizes = {}
+                self._count(sizes, level, self._supply.offers(need), 1)
+                self._sizes[level, need.key] = need, sizes
+            for value, size in self._sizes[level, need.key][1].items():
+                best[value] = max(size, best.get(value, size))
+        return best
+
+    def _count(
+        self, sizes: _Sizes, level: str, offers: Iterable[tuple[str, int]], sign: int
+    ) -> None:
+        known = self._supply.capacity.nodes
+        for name, count in offers:
+            if (value := known[name].registration.labels.get(level)) is not None:
+                replicas, nodes = sizes.get(value, (0, 0))
+                sizes[value] = replicas + sign * count, nodes + sign
 
     def _fewest_domains(self, level: str, lead: list[Need]) -> Price:
-        domains = self._supply.capacity.domains(level)
-        order = sorted(domains, key=lambda value: (-self._size(level, value, lead)[0], value))
-        places = {name: place for place, value in enumerate(order) for name in domains[value]}
-        return lambda need, name, count: places.get(name, len(order))
+        capacity, sizes = self._supply.capacity, self._sizes_for(level, lead)
+        order = sorted(capacity.domains(level), key=lambda each: (-sizes.get(each, (0,))[0], each))
+        places: dict[str | None, int] = {value: place for place, value in enumerate(order)}
+        return lambda need, name, count: places.get(
+            capacity.nodes[name].registration.labels.get(level), len(order)
+        )
 
 
 def _pickiness(need: Need) -> tuple[bool, tuple[int, int, int]]:
