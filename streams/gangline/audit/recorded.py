@@ -84,7 +84,7 @@ class Recorded:
                 if job_id in jobs and self._holds(job_id, event.node, event.launch):
                     if trouble := self._troubles.get((job_id, len(jobs[job_id].attempts) - 1)):
                         trouble.exits[event.node] = now
-                    exits[job_id] = (int(rank.partition(".")[2]), event.exit_code)
+                    exits[job_id] = (int(rank.rpartition(".")[2]), event.exit_code)
             elif isinstance(event, e.AttemptBlamed):
                 if event.cause is Cause.REQUEUED:
                     self._requeues.append(w.Requeue(now, jobs[event.job].spec.name))

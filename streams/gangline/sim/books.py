@@ -1,15 +1,14 @@
-"""The checker's own arithmetic for nodes and quotas. Like it, this knows nothing of the core."""
+"""The checker's own arithmetic for nodes."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from gangline.model import limits
 from gangline.model.jobs import JobSpec
 from gangline.model.nodes import Registration
-from gangline.model.policy import Policy
 from gangline.model.products import PRODUCT_LABEL
-from gangline.model.queues import Quota
 from gangline.model.shapes import CPU, DEVICES, MEMORY, WHOLE, Rules, Shape, has_label
 
 _NO_RULES = Rules()
@@ -18,29 +17,28 @@ _NO_RULES = Rules()
 class Use(NamedTuple):
     job: str
     rank: int
+    node: str
     devices: list[int]
     share: int
     amounts: dict[str, int]
     locks: list[str]
 
     @classmethod
-    def of(cls, job: str, rank: int, shape: Shape, devices: list[int], share: int) -> "Use":
+    def of(
+        cls, job: str, rank: int, node: str, shape: Shape, devices: list[int], share: int
+    ) -> "Use":
         amounts = {DEVICES: len(devices) * share, CPU: shape.cpu_milli, MEMORY: shape.memory_mib}
-        return cls(job, rank, devices, share, amounts | shape.resources, shape.rules.locks)
+        return cls(job, rank, node, devices, share, amounts | shape.resources, shape.rules.locks)
 
 
-def offered(offer: Registration) -> dict[str, int]:
-    basics = {DEVICES: WHOLE * len(offer.devices), CPU: offer.cpu_milli, MEMORY: offer.memory_mib}
-    return basics | offer.resources
-
-
-def queues_above(queue: str) -> list[str]:
-    return [queue[:end] for end, letter in enumerate(queue + ".") if letter == "."]
+@lru_cache(maxsize=4096)
+def queues_above(queue: str) -> tuple[str, ...]:
+    return tuple(queue[:end] for end, letter in enumerate(queue + ".") if letter == ".")
 
 
 class NodeBook:
     def __init__(self, offer: Registration) -> None:
-        self.offer = offer
+        self.equip(offer)
         self.uses: dict[str, Use] = {}
         self.bad: dict[str, int | None] = {}
         self.closed: set[str] = set()  # the reasons for which it takes no work
@@ -48,11 +46,20 @@ class NodeBook:
         self._shares: dict[int, int] = defaultdict(int)
         self._locks: dict[str, int] = defaultdict(int)
 
+    def equip(self, offer: Registration) -> None:
+        self.offer = offer
+        basics = {
+            DEVICES: WHOLE * len(offer.devices),
+            CPU: offer.cpu_milli,
+            MEMORY: offer.memory_mib,
+        }
+        self.offered = basics | offer.resources
+
     def take(self, launch: str, use: Use) -> list[str]:
         """Returns what is wrong with that."""
         self.uses[launch] = use
         self._count(use, 1)
-        offer, installed = offered(self.offer), {device.index for device in self.offer.devices}
+        offer, installed = self.offered, {device.index for device in self.offer.devices}
         wrong = [
             f"the node is over its {name}"
             for name, amount in use.amounts.items()
@@ -123,46 +130,3 @@ class NodeBook:
             self._shares[device] += sign * use.share
         for lock in set(use.locks):
             self._locks[lock] += sign
-
-
-def is_plain(spec: JobSpec, policy: Policy) -> bool:
-    role = spec.roles[0]
-    extras = role.alternatives or role.resources or role.models or role.npu_cores or spec.topology
-    bound = any(queue in policy.queues for queue in queues_above(spec.queue))
-    return (
-        len(spec.roles) == 1
-        and role.share == WHOLE
-        and role.rules == _NO_RULES
-        and not (extras or bound)
-    )
-
-
-def over_limits(
-    policy: Policy,
-    queue: str,
-    user: str,
-    resources: set[str],
-    used: dict[tuple[str, str | None], Counter[str]],
-    offers: Iterable[Registration],
-) -> Iterator[str]:
-    """A percentage is held only to that part of the whole pool, which it can never exceed."""
-    pool: Counter[str] = Counter()
-    for name in filter(policy.queues.__contains__, queues_above(queue)):
-        quotas: list[tuple[str | None, Quota]] = [
-            (None, policy.queues[name].limit),
-            (user, policy.queues[name].user_limit),
-        ]
-        for holder, quota in quotas:
-            bounds: dict[str, float] = dict(quota.amounts)
-            if quota.percent is not None:
-                for offer in offers:
-                    pool.update(offered(offer))
-                stated = [
-                    each.amounts.get(DEVICES, 0)
-                    for q in policy.queues.values()
-                    for each in (q.limit, q.guarantee)
-                ]
-                bounds = {DEVICES: max([pool[DEVICES], *stated]) * quota.percent / 100}
-            for resource in sorted(resources & bounds.keys()):
-                if used[name, holder][resource] > bounds[resource]:
-                    yield f"{holder or 'queue ' + name} over its limit of {resource}"

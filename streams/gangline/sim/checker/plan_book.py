@@ -1,7 +1,7 @@
-"""The checker's own view of reservations. Like it, this knows nothing of the core."""
+"""The checker's own view of reservations."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from math import lcm
 
@@ -11,7 +11,7 @@ from gangline.model import reservation_events as e
 from gangline.model.jobs import JobSpec
 from gangline.model.reservations import EVERYONE, ReservationSpec, Slot
 from gangline.model.shapes import DEVICES, WHOLE
-from gangline.sim.books import NodeBook, Use, offered
+from gangline.sim.books import NodeBook, Use
 
 MOST_OCCURRENCES_CHECKED = 200
 
@@ -42,7 +42,9 @@ class PlanBook:
         self._nodes = nodes
         self._known: dict[str, Booked] = {}
         self.live: dict[str, Booked] = {}  # by name
+        # The live ones that have had each node, and the nodes that each has had.
         self._on_node: dict[str, set[str]] = defaultdict(set)
+        self._seats: dict[str, set[str]] = defaultdict(set)
         # For each reservation that began, whether it had all its capacity at every start.
         self.ready: dict[str, bool] = {}
 
@@ -60,26 +62,25 @@ class PlanBook:
                 )
             case e.ReservationRebound():
                 each.slots[event.slot] = replace(each.slots[event.slot], nodes=event.nodes)
-                self._seat(each)
+                if each.spec.name in self.live:
+                    self._seat(each)
                 if sum(event.nodes.values()) != each.slots[event.slot].replicas:
                     yield f"reservation {each.spec.name} was left short of nodes"
             case e.ReservationForgotten():
                 del self._known[event.reservation]
             case e.ReservationDropped() | e.ReservationDeleted() | e.ReservationEnded():
-                self.live.pop(each.spec.name, None)
+                self._unseat(each.spec.name)
 
     def joined(self, spec: JobSpec, user: str) -> Booked | None:
         each = self.live.get(spec.reservation or "")
         return each if each and {user, EVERYONE} & {each.user, *each.spec.users} else None
 
-    def shelters(self, each: Booked, job: str, time: int) -> bool:
-        """Whether the job runs on its nodes, and holds no more than it has then."""
+    def shelters(self, each: Booked, uses: Iterable[Use], time: int) -> bool:
+        """Whether a job's replicas are on its nodes, and hold no more than it has then."""
         slots, held, inside = each.at(time), Counter[str](), False
-        for name, node in self._nodes.items():
-            for use in node.uses.values():
-                if use.job == job:
-                    held.update(use.amounts)
-                    inside = inside or any(name in slot.nodes for slot in slots)
+        for use in uses:
+            held.update(use.amounts)
+            inside = inside or any(use.node in slot.nodes for slot in slots)
         return inside and all(
             amount <= sum(slot.each.get(name, amount) * slot.replicas for slot in slots)
             for name, amount in held.items()
@@ -110,8 +111,11 @@ class PlanBook:
                 yield f"reservation {each.spec.name} began with others still on {name}"
         self.ready[event.reservation] = ready and self.ready.get(event.reservation, True)
 
+    def booked_among(self, nodes: set[str]) -> list[str]:
+        return sorted(self._on_node.keys() & nodes)
+
     def on_lost_node(self, node: str, time: int, window: int) -> Iterator[str]:
-        for each in filter(None, map(self.live.get, sorted(self._on_node[node]))):
+        for each in map(self.live.__getitem__, sorted(self._on_node[node])):
             starts = (each.next_start(slot, time) for slot in each.slots if node in slot.nodes)
             soon = any(start is not None and start <= time + window for start in starts)
             if soon and not each.spec.maintenance:
@@ -121,14 +125,21 @@ class PlanBook:
         for slot in each.slots:
             for node in slot.nodes:
                 self._on_node[node].add(each.spec.name)
+                self._seats[each.spec.name].add(node)
+
+    def _unseat(self, name: str) -> None:
+        self.live.pop(name, None)
+        for node in self._seats.pop(name, ()):
+            self._on_node[node].remove(name)
+            if not self._on_node[node]:
+                del self._on_node[node]
 
     def _sharing(self, node: str) -> Iterator[tuple[Booked, Slot]]:
-        self._on_node[node].intersection_update([n for n in self._on_node[node] if n in self.live])
         for each in map(self.live.__getitem__, self._on_node[node]):
             yield from ((each, slot) for slot in each.slots if node in slot.nodes)
 
     def _booked(self, node: str, time: int) -> Counter[str]:
-        """Maintenance is counted under no name, and any other booking also as `slots`."""
+        """Maintenance is counted under no name."""
         total = Counter[str]()
         for each, slot in self._sharing(node):
             if each.covers(slot, time):
@@ -179,7 +190,7 @@ def _leaves(node: NodeBook, uses: list[Use], wanted: Counter[str]) -> bool:
     """Whether the node has that much beside these uses."""
     if "" in wanted:
         return not uses and wanted == Counter({"": 1})
-    has = Counter(offered(node.offer))
+    has = Counter(node.offered)
     for use in uses:
         has.subtract(use.amounts)
     taken = {device for use in uses for device in use.devices} | set(node.bad.values())
