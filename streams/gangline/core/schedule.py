@@ -216,8 +216,11 @@ class _Pass:
         if not plan:
             return False
         # A large gang does better to wait a grace period than to take a node that just failed.
-        risky = risky_nodes(state, job) if line.recovering else {}
-        if any(spot.node in risky for spot in plan) and self._preempt_for(line, risky):
+        if (
+            line.recovering
+            and risky_nodes(state, job, nodes_in(plan))
+            and self._preempt_for(line, risky_nodes(state, job))
+        ):
             return True
         if found := self._blocked.hold_against(place, self._turns, self._closed):
             holder, hold = found
@@ -254,6 +257,8 @@ class _Pass:
         return shifted
 
     def _make_way(self, line: Line) -> bool:
+        if not may_preempt(self._state, line):
+            return False
         risky = risky_nodes(self._state, self._state.jobs[line.first]) if line.recovering else {}
         return self._preempt_for(line, risky) or (bool(risky) and self._preempt_for(line, {}))
 

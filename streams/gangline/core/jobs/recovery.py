@@ -1,10 +1,12 @@
 """Which nodes a gang should have, given what has befallen it and them."""
 
+from collections.abc import Iterable
+
 from gangline.core.health.blame import is_suspect
 from gangline.core.placement.demand import Demand, Need
 from gangline.core.placement.plan import Plan, plan_gang
 from gangline.core.placement.room import Room
-from gangline.core.placement.supply import Supply
+from gangline.core.placement.supply import Favouring, Supply
 from gangline.core.records import Job
 from gangline.core.state import State
 from gangline.model.jobs import Cause
@@ -32,42 +34,45 @@ def former_nodes(job: Job) -> set[str]:
     return {node for node, _, _ in former_ranks(job).values()}
 
 
-def risky_nodes(state: State, job: Job) -> dict[str, Room | None]:
+def risky_nodes(
+    state: State, job: Job, among: Iterable[str] | None = None
+) -> dict[str, Room | None]:
     """As changes to a supply that close them. The job's own nodes have served it well so far."""
-    own = former_nodes(job)
-    scores = _risks(state, job)
-    return {name: None for name in sorted(scores) if scores[name] >= RISKY and name not in own}
+    if not _minds_risk(state, job):
+        return {}
+    nodes, now = state.nodes, state.pool.time
+    names = state.at_risk if among is None else among
+    risky = {name for name in names if nodes[name].risk_now(now) >= RISKY}
+    return dict.fromkeys(sorted(risky and risky - former_nodes(job)))
 
 
 def best_plan(state: State, job: Job, demand: Demand, supply: Supply, plan: Plan) -> Plan:
     """Given one plan that fits: keep the job's healthy nodes, and avoid doubtful ones."""
-    policy, prices = state.pool.policy, {}
     if not (job.attempts or state.at_risk or state.accused):
         return plan
-    if len(plan) > 1:
-        prices = _risks(state, job)
-    prices |= {name: _SHUNNED for name in state.accused if is_suspect(state, state.nodes[name])}
-    keeps = bool(job.attempts) and policy.keep_nodes
-    if keeps:
-        # It has not fared worse there than a stranger would, unless the node's own risk says so.
-        prices |= {node: prices.get(node, 0.0) - 0.5 for node in former_nodes(job)}
-    if shunned := _shunned(state, job):
-        prices[shunned] = _SHUNNED
-    if not keeps and not any(prices.get(spot.node) for spot in plan):
-        return plan
+    policy, nodes, now = state.pool.policy, state.nodes, state.pool.time
+    at_risk = state.at_risk if len(plan) > 1 and _minds_risk(state, job) else ()
+    own = former_nodes(job) if job.attempts and policy.keep_nodes else ()
+    shunned, accused = _shunned(state, job), state.accused
 
     def price(need: Need, name: str, count: int) -> float:
-        return prices.get(name, 0.0)
+        if name == shunned:
+            return _SHUNNED
+        cost = nodes[name].risk_now(now) if name in at_risk else 0.0
+        if name in accused and is_suspect(state, nodes[name]):
+            cost = _SHUNNED
+        # It has not fared worse there than a stranger would, unless the node's own risk says so.
+        return cost - 0.5 if name in own else cost
 
-    better = plan_gang(demand, supply, policy, price)
+    if not own and not any(price(spot.need, spot.node, spot.replicas) for spot in plan):
+        return plan
+    better = plan_gang(demand, supply, policy, Favouring(price, own))
     return better if better and _size(better) >= _size(plan) else plan
 
 
-def _risks(state: State, job: Job) -> dict[str, float]:
-    limit, pool = job.spec.time_limit_ms, state.pool
-    if not pool.policy.risk or (limit is not None and limit <= SHORT_MS):
-        return {}
-    return {name: state.nodes[name].risk_now(pool.time) for name in state.at_risk}
+def _minds_risk(state: State, job: Job) -> bool:
+    limit = job.spec.time_limit_ms
+    return state.pool.policy.risk and (limit is None or limit > SHORT_MS)
 
 
 def _shunned(state: State, job: Job) -> str | None:

@@ -1,9 +1,11 @@
 """The nodes that a plan may draw on, and the best of them for one need."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import filterfalse
 from operator import itemgetter
+
+from msgspec import Struct
 
 from gangline.core.placement.demand import Need
 from gangline.core.placement.index import Bucket, Capacity, RoomIndex
@@ -14,6 +16,16 @@ from gangline.model.shapes import HOST, has_label
 
 # What it would cost to put so many replicas on a node. It counts before anything else does.
 Price = Callable[[Need, str, int], float]
+
+
+class Favouring(Struct):
+    """A price that is below nothing on no nodes but these, so that few need to be asked."""
+
+    price: Price
+    nodes: Collection[str]
+
+    def __call__(self, need: Need, name: str, count: int) -> float:
+        return self.price(need, name, count)
 
 
 class Supply:
@@ -70,16 +82,13 @@ class Supply:
                     yield name, count
 
     def choose(
-        self, need: Need, only: Iterable[str] | None, price: Price | None, present: Iterable[str]
+        self, need: Need, only: Sequence[str] | None, price: Price | None, present: Iterable[str]
     ) -> list[tuple[str, int]]:
         """As many replicas as fit, up to all. `present` has the node of each that the role has."""
-        offers: Iterable[tuple[str, int]] = self.offers(need, only)
-        rules = need.rules
-        if self.packer.packing is Packing.FIRST_FIT:
-            offers = sorted(offers)
-        if rules and (rules.prefer or rules.avoid):
-            offers = sorted(offers, key=lambda offer: -self._favour(need, offer[0]))
-        if price:
+        offers, rules = self._ranked(need, only), need.rules
+        if isinstance(price, Favouring) and only is None:
+            offers = self._cheapest_first(need, offers, price)
+        elif price:
             offers = sorted(offers, key=lambda offer: price(need, *offer))
         caps = _Caps(self.capacity, rules.max_per, present) if rules and rules.max_per else None
         chosen, left = [], need.replicas
@@ -90,6 +99,30 @@ class Supply:
                     break
         return chosen
 
+    def _ranked(self, need: Need, only: Iterable[str] | None) -> Iterable[tuple[str, int]]:
+        offers: Iterable[tuple[str, int]] = self.offers(need, only)
+        if self.packer.packing is Packing.FIRST_FIT:
+            offers = sorted(offers)
+        if need.rules and (need.rules.prefer or need.rules.avoid):
+            offers = sorted(offers, key=lambda offer: -self._liking(need, offer[0]))
+        return offers
+
+    def _cheapest_first(
+        self, need: Need, offers: Iterable[tuple[str, int]], price: Favouring
+    ) -> Iterator[tuple[str, int]]:
+        def cost(offer: tuple[str, int]) -> float:
+            return price(need, *offer)
+
+        favoured = sorted(self._ranked(need, sorted(price.nodes)), key=cost)
+        yield from (offer for offer in favoured if cost(offer) < 0)
+        dear = []
+        for offer in offers:
+            if (asked := cost(offer)) > 0:
+                dear.append(offer)
+            elif not asked:
+                yield offer
+        yield from sorted(dear, key=cost)
+
     def _parts(self) -> list[tuple[RoomIndex, Mapping[str, object]]]:
         if not self._changes:
             return [(self._index, {})]
@@ -99,7 +132,7 @@ class Supply:
                 self._changed.put(name, room)
         return [(self._changed, {}), (self._index, self._changes)]
 
-    def _favour(self, need: Need, name: str) -> int:
+    def _liking(self, need: Need, name: str) -> int:
         assert need.rules
         labels = self.capacity.nodes[name].registration.labels
         liked = sum(has_label(labels, *each) for each in need.rules.prefer.items())

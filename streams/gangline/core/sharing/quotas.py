@@ -72,7 +72,7 @@ def entitlements(state: State, line: Line, changes: Accounts) -> list[bool]:
     reclaimed in turn.
     """
     guarantees = {name: state.queues.quota(name, "guarantee") for name in lineage(line.queue)}
-    wanted = line.demand.amounts(most=True) if any(guarantees.values()) else {}
+    wanted = line.most if any(guarantees.values()) else {}
     return [
         any(wanted.get(resource) for resource in guarantee)
         and all(

@@ -12,7 +12,7 @@ from gangline.core.records import Job
 from gangline.model.jobs import JobSpec
 from gangline.model.policy import Policy
 from gangline.model.queues import Quota, lineage
-from gangline.model.shapes import CPU, DEVICES
+from gangline.model.shapes import CPU, DEVICES, Amounts
 
 
 def may_borrow(spec: JobSpec) -> bool:
@@ -22,6 +22,7 @@ def may_borrow(spec: JobSpec) -> bool:
 
 class Line:
     __slots__ = (
+        "_most",
         "amounts",
         "by_limit",
         "demand",
@@ -42,6 +43,13 @@ class Line:
         self.size = (self.amounts.get(DEVICES, 0), self.amounts.get(CPU, 0))
         self.jobs: SortedList[tuple[int, str]] = SortedList()
         self.by_limit: SortedList[tuple[int, int, str]] = SortedList()
+        self._most: Amounts | None = None
+
+    @property
+    def most(self) -> Amounts:
+        """What one of its jobs may take; `amounts` is what it must have."""
+        self._most = self._most or self.demand.amounts(most=True)
+        return self._most
 
     @property
     def first(self) -> str:
