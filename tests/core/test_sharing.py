@@ -5,6 +5,7 @@ import pytest
 from gangline.core.queue_rows import queue_rows
 from gangline.formats.policy import parse_policy, policy_document
 from gangline.model.base import Refused
+from gangline.sim.torture.workloads import random_shared_workload
 from tests.support.story import Story, workload_of
 
 
@@ -175,3 +176,34 @@ def test_a_whole_policy_reads_back_as_it_is_shown():
     """).policy
     assert policy.queues["a.b"].pool == 1
     assert parse_policy(policy_document(policy), "") == policy
+
+
+class Exhaustive:
+    """Looks at every line each time."""
+
+    def __init__(self, lines, turns):
+        self._lines, self._turns = list(lines), turns
+        self.add = self._lines.append
+
+    def note_change(self, turns):
+        self._turns = turns
+        turns.forget()
+
+    def pop(self):
+        if not self._lines:
+            return None
+        self._lines.remove(line := min(self._lines, key=self._turns.place))
+        return self._turns.place(line), line
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_lines_are_served_in_the_order_that_looking_at_all_of_them_gives(seed, monkeypatch):
+    def history():
+        story, seen = Story(random_shared_workload(seed)), []
+        story.world.observers.append(lambda inputs, events, commands: seen.extend(events))
+        story.run()
+        return seen
+
+    grouped = history()
+    monkeypatch.setattr("gangline.core.schedule.Lineup", Exhaustive)
+    assert grouped == history()

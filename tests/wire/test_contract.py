@@ -15,7 +15,7 @@ from gangline.core.records import Pool
 from gangline.core.state import State
 from gangline.model.faults import FaultEvent
 from gangline.model.journal import JournalInput, JournalRecord
-from gangline.model.nodes import Heartbeat
+from gangline.model.nodes import Heartbeat, NodeReport
 from gangline.sim.torture.workloads import random_workload
 from gangline.wire.codec import Decoder, UnknownSchema, Unreadable, encode, format_of
 from gangline.wire.commands import encode_commands
@@ -27,6 +27,7 @@ from gangline.wire.journal import (
     encode_step,
     fold,
 )
+from gangline.wire.node_reports import encode_report
 from gangline.wire.schemas import MESSAGES, schema_files, schema_of
 from tests.support.rig import Rig, beat, running
 from tests.support.story import Story
@@ -71,6 +72,8 @@ def test_apache_and_we_read_every_message_of_a_history():
         journalled = [JournalInput("", 0, each) for each in inputs]
         received = [encode(each) if n % 2 else None for n, each in enumerate(inputs)]
         assert encode_commands(commands) == [encode(each) for each in commands]
+        for report in (each for each in inputs if isinstance(each, NodeReport)):
+            assert encode_report(report, encode(report.heartbeat)) == encode(report)
         for _, data in encode_step(story.state, cursor, journalled, events, [], received):
             record = Decoder().decode(data, JournalRecord)
             assert (record.inputs, record.events) == (journalled, events)

@@ -1,6 +1,5 @@
 """One pass over the waiting jobs: start those that fit, and make way for those that should."""
 
-from heapq import heapify, heappop, heappush
 from itertools import islice
 
 from gangline.core.jobs.moves import grow_back, heed_warnings, wishes
@@ -17,6 +16,7 @@ from gangline.core.reservations.shifting import shift_off
 from gangline.core.sharing.blocked import Blocked, ends_within
 from gangline.core.sharing.candidates import next_lines
 from gangline.core.sharing.evictor import THOROUGH_MS, Evictor
+from gangline.core.sharing.lineup import Lineup
 from gangline.core.sharing.order import Place, Turns
 from gangline.core.sharing.quotas import exceeded, promised, within_limits
 from gangline.core.sharing.spares import keep_spares, kept_from, spare_nodes
@@ -99,23 +99,16 @@ class _Pass:
         """Say whether later lines may still be served."""
         if all(map(self._is_hopeless, lines)) and len(lines) == len(self._state.waiting.lines):
             return False
-        heap = [(self._turns.place(line), self._changes, line) for line in lines]
-        heapify(heap)
-        while heap:
-            place, changes, line = heappop(heap)
-            # Starting a job can only move others back, so a place is checked when it comes up.
-            hopeless = self._is_hopeless(line)
-            if (
-                not hopeless
-                and changes != self._changes
-                and (now := self._turns.place(line)) != place
+        lineup = Lineup(lines, self._turns)
+        while turn := lineup.pop():
+            place, line = turn
+            if not self._is_hopeless(line) and (
+                self._start_one(line, place) or self._make_way(line)
             ):
-                heappush(heap, (now, self._changes, line))
-            elif not hopeless and (self._start_one(line, place) or self._make_way(line)):
                 self._changes += 1
-                self._turns.forget()
+                lineup.note_change(self._turns)
                 if line.jobs:
-                    heappush(heap, (self._turns.place(line), self._changes, line))
+                    lineup.add(line)
                 elif self._state.expanding:
                     return False  # members that are yet to be submitted may come before the rest
             elif self._policy.order is not Order.GREEDY and self._stands_in_the_way(line, place):

@@ -28,6 +28,7 @@ from gangline.processors.watch import TICK_MS, TooManyFaults
 from gangline.wire.bus import Bus, Producer, Record, dead_letter
 from gangline.wire.codec import Unreadable, encode
 from gangline.wire.framing import unframe
+from gangline.wire.node_reports import encode_report
 from gangline.wire.readiness import announce_ready
 from gangline.wire.tasks import exit_soon
 from gangline.wire.topics import Topic
@@ -183,11 +184,19 @@ class Monitor:
                 outbox, writes = tenure.take_output()
                 hold.rows.update(writes)
                 for pool, news in outbox:
-                    about = news.heartbeat.node if isinstance(news, NodeReport) else "monitor gap"
-                    await self._send(Topic.NODE_CHANGES, encode(news), about.encode(), pool)
+                    await self._send(Topic.NODE_CHANGES, *self._record_of(news), pool)
         hold.offsets[source] = run[-1].offset + 1
         if ticked and not self._app.rebalancing and hold is self._hold(source.partition):
             self._write(hold)
+
+    def _record_of(self, news: NodeReport | MonitorGap) -> tuple[bytes, bytes]:
+        """Its value and key."""
+        if isinstance(news, MonitorGap):
+            return encode(news), b"monitor gap"
+        last = self._last_beats.get(key := news.heartbeat.node.encode())
+        if last and last[1] is news.heartbeat:
+            return encode_report(news, last[0]), key
+        return encode(news), key
 
     def _write(self, hold: _Hold) -> None:
         for key, row in hold.rows.items():

@@ -8,6 +8,8 @@ import uuid
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode
 
+import msgspec
+
 from gangline.model.base import Refused
 from gangline.wire.dialing import Connection
 
@@ -115,7 +117,7 @@ class Client:
         """A list that comes in pages is returned whole, unless the query has a `limit`."""
         if method == "GET" and query.get("limit") is None:
             return self._pages(path, query)
-        return json.loads(self.request_bytes(method, path, body, query))
+        return msgspec.json.decode(self.request_bytes(method, path, body, query))
 
     def _pages(self, path: tuple[str, ...], query: dict[str, Any], most: int | None = None) -> Json:
         rows: list[Json] = []
@@ -126,8 +128,8 @@ class Client:
                 query = query | {"limit": PAGE if most is None else min(PAGE, most - len(rows))}
             data, headers = self._exchange("GET", path, None, query)
             if not (following := re.match(r"<\?(.*)>", headers.get("Link", ""))):
-                return rows + json.loads(data) if rows else json.loads(data)
-            rows += json.loads(data)
+                return rows + msgspec.json.decode(data) if rows else msgspec.json.decode(data)
+            rows += msgspec.json.decode(data)
             query, sized = dict(parse_qsl(following[1], keep_blank_values=True)), True
         return rows
 
@@ -165,5 +167,5 @@ class Client:
         if response.status < 300:
             return data, response.headers
         if response.headers.get_content_type() == "application/json":
-            raise Refused(*json.loads(data)["problems"])
+            raise Refused(*msgspec.json.decode(data)["problems"])
         raise Refused(f"{self.url} answered {response.status} {response.reason}")

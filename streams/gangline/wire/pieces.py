@@ -4,12 +4,13 @@ import io
 from collections import deque
 from collections.abc import Callable
 from functools import lru_cache
-from operator import attrgetter
+from operator import attrgetter, call
+from typing import Any
 
 import fastavro
 import msgspec
 
-from gangline.wire.schemas import schema_of_fields
+from gangline.wire.schemas import bare, schema_of_fields
 from gangline.wire.unions import walker
 
 _REMEMBERED = 4
@@ -24,13 +25,17 @@ class Piece:
         self._whole = self._names == names
         self.schema = fastavro.parse_schema(schema_of_fields(kind, self._names))
         self._values = attrgetter(*self._names)
+        fields = [each for each in msgspec.structs.fields(kind) if each.name in self._names]
         self._walks = [
-            (each.name, walk)
-            for each in msgspec.structs.fields(kind)
-            if each.name in self._names and (walk := walker(each.type, writing=True))
+            (each.name, walk) for each in fields if (walk := walker(each.type, writing=True))
         ]
+        # For a few texts and numbers, a call of fastavro costs several times the writing.
+        plain = [_PLAIN[held] for each in fields if (held := bare(each.type)) in _PLAIN]
+        self._plain = plain if len(plain) == len(fields) > 1 else None
 
     def of(self, value: msgspec.Struct) -> bytes:
+        if self._plain:
+            return b"".join(map(call, self._plain, self._values(value)))
         fields = value if self._whole else {name: getattr(value, name) for name in self._names}
         record, out = msgspec.to_builtins(fields, builtin_types=(bytes,)), io.BytesIO()
         for name, walk in self._walks:
@@ -65,3 +70,6 @@ def string(text: str) -> bytes:
 
 def array(items: list[bytes]) -> bytes:
     return b"".join([long(len(items)), *items, long(0)]) if items else long(0)
+
+
+_PLAIN: dict[object, Callable[[Any], bytes]] = {int: long, str: string}

@@ -8,12 +8,14 @@ from msgspec.structs import replace
 
 from gangline.core.jobs.gang import Gang
 from gangline.core.records import Job
+from gangline.model import limits
 from gangline.model.jobs import JobSpec, OnWarning
 from gangline.model.policy import Policy
 from gangline.model.queues import lineage
 from gangline.model.shapes import (
     CPU,
     DEVICES,
+    HOST,
     MEMORY,
     WHOLE,
     Amounts,
@@ -46,10 +48,15 @@ class Need(Struct, gc=False, array_like=True):
     alone: bool
     wary: bool  # of ailing nodes
     key: bytes = b""
+    # The same for all that fit alike in any room whose kind suits them.
+    size_key: bytes = b""
 
     def __post_init__(self) -> None:
-        self.key = b""
-        self.key = encode(self)
+        self.key = self.size_key = b""
+        self.key, rules = encode(self), self.rules
+        on_node = rules and (rules.max_per.get(HOST), rules.locks, rules.within_ring)
+        most = min(self.replicas, limits.REPLICAS_PER_NODE)
+        self.size_key = encode((self.devices, self.size, most, self.resources, self.alone, on_node))
 
     @property
     def size(self) -> tuple[int, int, int]:

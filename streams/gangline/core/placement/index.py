@@ -3,6 +3,8 @@
 from bisect import bisect_left, insort
 from collections.abc import Callable, Iterator
 
+from msgspec import Struct
+
 from gangline.core.placement.demand import NO_RULES, Need
 from gangline.core.placement.room import Catalogue, Hardware, Room, accepts_work
 from gangline.core.records import Node
@@ -27,12 +29,28 @@ class Bucket:
         self.waste = 0.0
 
 
+# A score, its room, the bucket's serial, how many replicas fit on each node, and the nodes.
+Ranked = tuple[Score, Room, int, int, list[str]]
+
+
+class Ranking(Struct):
+    """The buckets that fit one need, best first, as of when so many had been made."""
+
+    packer: object
+    made: int
+    entries: list[Ranked]
+
+
 class RoomIndex:
     def __init__(self) -> None:
         self.by_name: dict[str, Bucket] = {}
         self.devices = 0
         self._rooms: list[Room] = []
         self._buckets: list[Bucket] = []
+        # The buckets that have nodes, oldest first, so that a ranking can take in just the new.
+        self.serials: dict[Bucket, int] = {}
+        self.made = 0
+        self.rankings: dict[bytes, Ranking] = {}
 
     def with_devices(self, milli: int) -> list[Bucket]:
         """Tightest first."""
@@ -49,13 +67,14 @@ class RoomIndex:
             del bucket.names[bisect_left(bucket.names, name)], self.by_name[name]
             if not bucket.names:
                 place = bisect_left(self._rooms, bucket.room)
-                del self._rooms[place], self._buckets[place]
+                del self._rooms[place], self._buckets[place], self.serials[bucket]
             self.devices -= bucket.room.devices
         if room:
             place = bisect_left(self._rooms, room)
             if place == len(self._rooms) or self._rooms[place] != room:
                 self._rooms.insert(place, room)
                 self._buckets.insert(place, Bucket(room))
+                self.serials[self._buckets[place]] = self.made = self.made + 1
             self.by_name[name] = self._buckets[place]
             insort(self._buckets[place].names, name)
             self.devices += room.devices
@@ -81,6 +100,7 @@ class Capacity:
         self._offers: dict[str, Registration] = {}
         self._eligible: dict[bytes, set[str]] = {}
         self._domains: dict[str, dict[str, list[str]]] = {}
+        self._domain_of: dict[str, dict[str, str]] = {}
 
     def refresh(self) -> bool:
         """Say whether any free room changed."""
@@ -126,18 +146,26 @@ class Capacity:
             self._domains[level] = found
         return self._domains[level]
 
+    def domain_of(self, level: str) -> dict[str, str]:
+        """The value of a label on each node that has it."""
+        if level not in self._domain_of:
+            self._domain_of[level] = {
+                name: value for value, names in self.domains(level).items() for name in names
+            }
+        return self._domain_of[level]
+
     def _survey(self, node: Node) -> None:
         name, offer = node.name, node.registration
-        hardware = Hardware(offer, self.catalogue)
+        hardware = Hardware(offer, self.catalogue, node if node.faults or node.repair else None)
+        room = hardware.beside(())[0]
         if self._offers.get(name) is not offer:
             self._offers[name] = offer
-            self._install(name, hardware.beside(())[0])
+            as_built = Hardware(offer, self.catalogue) if node.faults or node.repair else None
+            self._install(name, as_built.beside(())[0] if as_built else room)
         self.hardware.pop(name, None)
         if accepts_work(node):
-            self.hardware[name] = (
-                Hardware(offer, self.catalogue, node) if node.faults or node.repair else hardware
-            )
-        self.usable.put(name, self.hardware[name].beside(())[0] if name in self.hardware else None)
+            self.hardware[name] = hardware
+        self.usable.put(name, room if name in self.hardware else None)
 
     def _install(self, name: str, room: Room) -> None:
         before = self.installed.by_name.get(name)
@@ -148,6 +176,7 @@ class Capacity:
         self.generation += 1
         self._eligible.clear()
         self._domains.clear()
+        self._domain_of.clear()
 
 
 def amounts_of(room: Room) -> Amounts:

@@ -1,7 +1,11 @@
 """How many replicas fit in a room, on which devices, and how good a choice that is."""
 
+from bisect import insort
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
+
 from gangline.core.placement.demand import Need
-from gangline.core.placement.index import Bucket, Capacity, Score
+from gangline.core.placement.index import Bucket, Capacity, Ranked, Ranking, RoomIndex, Score
 from gangline.core.placement.rings import pick_in_rings
 from gangline.core.placement.room import Kind, Room, tidy
 from gangline.core.placement.stranding import Stranding
@@ -48,12 +52,49 @@ class Packer:
 
     def fit(self, need: Need, bucket: Bucket) -> tuple[int, Score]:
         """How many replicas, up to all, and a score: the lower the better."""
+        return NO_FIT if kind_objection(need, bucket.room.kind) else self._fit_size(need, bucket)
+
+    def ranked(self, need: Need, index: RoomIndex) -> Iterator[Ranked]:
+        """The buckets that fit, best first. Some may have no nodes left."""
+        allowed: dict[Kind, bool] = {}
+        for entry in self._ranked_by_size(need, index):
+            if (kind := entry[1].kind) not in allowed:
+                allowed[kind] = not kind_objection(need, kind)
+            if allowed[kind]:
+                yield entry
+
+    def _fit_size(self, need: Need, bucket: Bucket) -> tuple[int, Score]:
         if bucket.packer is not self or len(bucket.fits) > MOST_FITS_KEPT:
             bucket.packer, bucket.fits = self, {}
             bucket.waste = self._stranding.waste(bucket.room) if self._stranding else 0.0
-        if (known := bucket.fits.get(need.key)) is None:
-            known = bucket.fits[need.key] = self._fit(need, bucket)
+        if (known := bucket.fits.get(need.size_key)) is None:
+            known = bucket.fits[need.size_key] = self._fit(need, bucket)
         return known
+
+    def _ranked_by_size(self, need: Need, index: RoomIndex) -> list[Ranked]:
+        ranking, serials = index.rankings.get(need.size_key), index.serials
+        if not ranking or ranking.packer is not self or index.made - ranking.made > len(serials):
+            entries = sorted(self._entries(need, index, index.with_devices(need.size[0])))
+            if len(index.rankings) > MOST_FITS_KEPT:
+                index.rankings.clear()
+            index.rankings[need.size_key] = Ranking(self, index.made, entries)
+            return entries
+        entries, known, ranking.made = ranking.entries, ranking.made, index.made
+        if len(entries) > 2 * len(serials):
+            entries[:] = [each for each in entries if each[-1]]
+        while entries and not entries[0][-1]:
+            del entries[0]
+        if known < index.made:
+            new = takewhile(lambda bucket: serials[bucket] > known, reversed(serials))
+            for entry in self._entries(need, index, new):
+                insort(entries, entry)
+        return entries
+
+    def _entries(self, need: Need, index: RoomIndex, buckets: Iterable[Bucket]) -> Iterator[Ranked]:
+        least = need.devices * need.share
+        for bucket in buckets:
+            if bucket.room.devices >= least and (found := self._fit_size(need, bucket))[0]:
+                yield found[1], bucket.room, index.serials[bucket], found[0], bucket.names
 
     def after(self, need: Need, room: Room, count: int) -> Room:
         cards = list(room.cards)
@@ -122,7 +163,7 @@ class Packer:
 
     def _fit(self, need: Need, bucket: Bucket) -> tuple[int, Score]:
         room = bucket.room
-        if not (most := _most_beside_devices(need, room)) or kind_objection(need, room.kind):
+        if not (most := _most_beside_devices(need, room)):
             return NO_FIT
         cards = list(room.cards)
         count, preference, _ = self.take(need, room.kind, cards, most)

@@ -1,13 +1,13 @@
 """All-or-nothing placement of one gang: its roles, and the blocks that its topology asks for."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
 from gangline.core.placement.demand import Block, Demand, Need
 from gangline.core.placement.room import Room
-from gangline.core.placement.supply import Price, Supply
+from gangline.core.placement.supply import Price, Sizes, Supply
 from gangline.model.policy import Policy
 from gangline.model.shapes import Amounts
 
@@ -21,7 +21,6 @@ class Spot(NamedTuple):
 
 # A role's spots are in the order of its ranks.
 Plan = list[Spot]
-_Sizes = dict[str, tuple[int, int]]
 
 
 def plan_gang(
@@ -64,8 +63,8 @@ class _Planner:
     def __init__(self, demand: Demand, supply: Supply, policy: Policy, price: Price | None) -> None:
         self._demand, self._supply, self._policy, self._price = demand, supply, policy, price
         self._plan: Plan = []
-        # By level and need, for each domain with room: how many replicas fit, on how many nodes.
-        self._sizes: dict[tuple[str, bytes], tuple[Need, _Sizes]] = {}
+        # By level and need.
+        self._sizes: dict[tuple[str, bytes], tuple[Need, Sizes]] = {}
 
     def roles(
         self, roles: list[list[Need]], only: Sequence[str] | None, price: Price | None = None
@@ -138,8 +137,10 @@ class _Planner:
     def _use(self, spots: Plan) -> None:
         before, self._supply = self._supply, remaining(self._supply, spots)
         for (level, _), (need, sizes) in self._sizes.items():
-            self._count(sizes, level, before.offers(need, nodes_in(spots)), -1)
-            self._count(sizes, level, self._supply.offers(need, nodes_in(spots)), 1)
+            for sign, supply in ((-1, before), (1, self._supply)):
+                for value, change in supply.by_domain(need, level, nodes_in(spots)).items():
+                    replicas, nodes = sizes.get(value, (0, 0))
+                    sizes[value] = replicas + sign * change[0], nodes + sign * change[1]
 
     def _block(self, block: Block, roles: list[list[Need]]) -> Plan | None:
         topology, levels = self._demand.topology, self._policy.levels
@@ -183,34 +184,21 @@ class _Planner:
                 ranked.append((left < 0, left * nodes < spares * replicas, abs(left), value))
         return [domains[each[-1]] for each in sorted(ranked)]
 
-    def _sizes_for(self, level: str, options: list[Need]) -> _Sizes:
-        """Counted from the nodes that have room, which in a busy pool are few."""
-        best: _Sizes = {}
+    def _sizes_for(self, level: str, options: list[Need]) -> Sizes:
         for need in options:
             if (level, need.key) not in self._sizes:
-                sizes: _Sizes = {}
-                self._count(sizes, level, self._supply.offers(need), 1)
-                self._sizes[level, need.key] = need, sizes
-            for value, size in self._sizes[level, need.key][1].items():
-                best[value] = max(size, best.get(value, size))
+                self._sizes[level, need.key] = need, self._supply.by_domain(need, level)
+        best, *others = [self._sizes[level, need.key][1] for need in options]
+        for sizes in others:
+            best = best | {key: max(size, best.get(key, size)) for key, size in sizes.items()}
         return best
-
-    def _count(
-        self, sizes: _Sizes, level: str, offers: Iterable[tuple[str, int]], sign: int
-    ) -> None:
-        known = self._supply.capacity.nodes
-        for name, count in offers:
-            if (value := known[name].registration.labels.get(level)) is not None:
-                replicas, nodes = sizes.get(value, (0, 0))
-                sizes[value] = replicas + sign * count, nodes + sign
 
     def _fewest_domains(self, level: str, lead: list[Need]) -> Price:
         capacity, sizes = self._supply.capacity, self._sizes_for(level, lead)
         order = sorted(capacity.domains(level), key=lambda each: (-sizes.get(each, (0,))[0], each))
         places: dict[str | None, int] = {value: place for place, value in enumerate(order)}
-        return lambda need, name, count: places.get(
-            capacity.nodes[name].registration.labels.get(level), len(order)
-        )
+        domain_of = capacity.domain_of(level)
+        return lambda need, name, count: places.get(domain_of.get(name), len(order))
 
 
 def _pickiness(need: Need) -> tuple[bool, tuple[int, int, int]]:

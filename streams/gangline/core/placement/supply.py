@@ -1,6 +1,7 @@
 """The nodes that a plan may draw on, and the best of them for one need."""
 
-from collections import Counter
+import heapq
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import filterfalse
 from operator import itemgetter
@@ -8,7 +9,7 @@ from operator import itemgetter
 from msgspec import Struct
 
 from gangline.core.placement.demand import Need
-from gangline.core.placement.index import Bucket, Capacity, RoomIndex
+from gangline.core.placement.index import Bucket, Capacity, RoomIndex, Score
 from gangline.core.placement.packer import Packer
 from gangline.core.placement.room import Room
 from gangline.model.policy import Packing
@@ -16,6 +17,10 @@ from gangline.model.shapes import HOST, has_label
 
 # What it would cost to put so many replicas on a node. It counts before anything else does.
 Price = Callable[[Need, str, int], float]
+# For each value of a label: how many replicas fit there, and on how many nodes.
+Sizes = dict[str, tuple[int, int]]
+_Found = tuple[Score, Room, int, int, Iterable[str]]
+_BEST_PACKED = itemgetter(0, 1)
 
 
 class Favouring(Struct):
@@ -59,27 +64,25 @@ class Supply:
 
     def offers(self, need: Need, only: Iterable[str] | None = None) -> Iterator[tuple[str, int]]:
         """Each node that fits, with how many replicas, best packed first."""
-        eligible, fit = self.capacity.eligible(need), self.packer.fit
-        found: list[tuple[object, Room, int, Iterable[str]]] = []
-        if only is not None:
-            for name in only:
-                if (bucket := self.bucket(name)) and (known := fit(need, bucket))[0]:
-                    found.append((known[1], bucket.room, known[0], (name,)))
-        else:
-            for index, hidden in self._parts():
-                for bucket in index.with_devices(need.devices * need.share):
-                    if (known := fit(need, bucket))[0]:
-                        names = (
-                            filterfalse(hidden.__contains__, bucket.names)
-                            if hidden
-                            else bucket.names
-                        )
-                        found.append((known[1], bucket.room, known[0], names))
-        found.sort(key=itemgetter(0, 1))
-        for _, _, count, nodes in found:
+        eligible = self.capacity.eligible(need)
+        for _, _, _, count, nodes in self._all(need) if only is None else self._among(need, only):
             for name in nodes:
                 if eligible is None or name in eligible:
                     yield name, count
+
+    def by_domain(self, need: Need, level: str, only: Iterable[str] | None = None) -> Sizes:
+        """For the domains that have room. The library's loops do the work for each node."""
+        eligible, domain_of = self.capacity.eligible(need), self.capacity.domain_of(level)
+        by_count: dict[int, list[str]] = defaultdict(list)
+        for _, _, _, count, nodes in self._all(need) if only is None else self._among(need, only):
+            by_count[count] += nodes if eligible is None else eligible.intersection(nodes)
+        sizes: Sizes = {}
+        for count, names in by_count.items():
+            for value, more in Counter(map(domain_of.get, names)).items():
+                if value is not None:
+                    replicas, known = sizes.get(value, (0, 0))
+                    sizes[value] = replicas + count * more, known + more
+        return sizes
 
     def choose(
         self, need: Need, only: Sequence[str] | None, price: Price | None, present: Iterable[str]
@@ -123,14 +126,24 @@ class Supply:
                 yield offer
         yield from sorted(dear, key=cost)
 
-    def _parts(self) -> list[tuple[RoomIndex, Mapping[str, object]]]:
+    def _all(self, need: Need) -> Iterable[_Found]:
+        unchanged, hidden = self.packer.ranked(need, self._index), self._changes.__contains__
         if not self._changes:
-            return [(self._index, {})]
+            return unchanged
         if self._changed is None:
             self._changed = RoomIndex()
             for name, room in self._changes.items():
                 self._changed.put(name, room)
-        return [(self._changed, {}), (self._index, self._changes)]
+        rest = ((*each[:4], filterfalse(hidden, each[4])) for each in unchanged)
+        return heapq.merge(self.packer.ranked(need, self._changed), rest, key=_BEST_PACKED)
+
+    def _among(self, need: Need, only: Iterable[str]) -> list[_Found]:
+        found: list[_Found] = [
+            (fit[1], bucket.room, 0, fit[0], (name,))
+            for name in only
+            if (bucket := self.bucket(name)) and (fit := self.packer.fit(need, bucket))[0]
+        ]
+        return sorted(found, key=_BEST_PACKED)
 
     def _liking(self, need: Need, name: str) -> int:
         assert need.rules

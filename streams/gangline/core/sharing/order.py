@@ -36,6 +36,11 @@ class Place(NamedTuple):
     def rank(self) -> tuple[bool, bool, int]:
         return self.settled, self.borrows, self.urgency
 
+    @property
+    def within_group(self) -> tuple[bool, tuple[int, int], int]:
+        """The part that no other job's start changes."""
+        return self.patient, self.size, self.serial
+
 
 class Turns:
     """Call `forget` after anything starts."""
@@ -54,9 +59,7 @@ class Turns:
         entitled = entitlements(self._state, line, self._promised) if self._policy.queues else []
         shares: tuple[tuple[bool, float], ...] = ()
         if self._contested:
-            # Else its queue's other jobs would keep its share level with the rest, and its hold
-            # would come and go.
-            scale = 0.5 if balanced and not patient and self._is_big(line) else 1.0
+            scale = self._scale(line, patient)
             shares = tuple(
                 (not (entitled and entitled[depth]), scale * self.share(name))
                 for depth, name in enumerate(lineage(line.queue))
@@ -71,6 +74,13 @@ class Turns:
             size,
             job.serial,
         )
+
+    def group_of(self, line: Line, place: Place) -> object:
+        """Lines of one group have places that differ only `within_group`."""
+        if not self._contested:
+            return place.rank
+        borrows = [each for each, _ in place.shares]
+        return place.rank, line.queue, self._scale(line, place.patient), *borrows
 
     def overdue_at(self, line: Line, job: Job) -> int:
         """From then on it goes by age instead of size, and nodes are held for it."""
@@ -102,6 +112,11 @@ class Turns:
                 round(max(parts, default=0.0), 9) / state.queues.queue(queue).weight
             )
         return self._shares[queue]
+
+    def _scale(self, line: Line, patient: bool) -> float:
+        """Else an overdue gang's queue would stay level with the rest, and its hold come and go."""
+        balanced = self._policy.order is Order.BALANCED
+        return 0.5 if balanced and not patient and self._is_big(line) else 1.0
 
     def _is_big(self, line: Line) -> bool:
         devices, cpu, _ = self._state.packer.largest
