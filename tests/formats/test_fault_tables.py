@@ -193,13 +193,13 @@ def test_a_file_may_not_undo_another(apply):
         ),
         (
             {"FaultDuration": [LONG, LONG | {"FaultTimeout": 601}]},
-            "FaultDuration[1].FaultTimeout: must be from 0 to 600, not 601",
+            "FaultDuration[1].FaultTimeout: must be from 0 to the limit of 600, not 601",
         ),
         ({"FaultDuration": [LONG | {"Times": 1}]}, "FaultDuration[0].Times: is not a known key"),
         ({"FaultDuration": ["A0000001"]}, "FaultDuration[0]: must be a mapping"),
         (
             {"GraceTolerance": {"WaitDeviceResetTime": 59}},
-            "GraceTolerance.WaitDeviceResetTime: must be from 60 to 180",
+            "GraceTolerance.WaitDeviceResetTime: must be from 60 to the limit of 180",
         ),
     ],
 )

@@ -38,7 +38,7 @@ PROGRESS_S = 2.0
 
 
 def read_duration(flag: str, text: str) -> int:
-    from gangline.formats.scenario import duration
+    from gangline.formats.values import duration
 
     try:
         return duration(text)

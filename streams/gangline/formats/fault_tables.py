@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from gangline.formats import fields as f
+from gangline.formats.values import duration
 from gangline.model import limits
 from gangline.model.faults import canonical_code
 from gangline.model.levels import DurationRule, FaultTables, FrequencyRule, Level
-from gangline.model.units import format_duration, parse_duration, parse_whole
+from gangline.model.units import format_duration, parse_whole
 
 MOST_TIMES = 100
 
-_duration = f.within(parse_duration, 0, limits.DURATION_MS)
 _LEVELS = {each.value.lower(): each for each in Level} | {
     # MindCluster's names for the same levels of a whole node.
     "preseparatefault": Level.PRE_SEPARATE,
@@ -66,8 +66,8 @@ def take_fault_tables(fields: f.Fields) -> FaultTables:
         fields.take("links", f.each(_code), default.links),
         [_frequency_rule(rule) for rule in rules(fields, "frequency")],
         [_duration_rule(rule) for rule in rules(fields, "duration")],
-        fields.take("self_heal", _duration, default.self_heal_ms),
-        fields.take("reset_timeout", _duration, default.reset_timeout_ms),
+        fields.take("self_heal", duration, default.self_heal_ms),
+        fields.take("reset_timeout", duration, default.reset_timeout_ms),
     )
     fields.finish()
     return tables
@@ -92,12 +92,12 @@ def _table(value: object) -> dict[str, Level]:
 def _frequency_rule(fields: f.Fields) -> FrequencyRule:
     return FrequencyRule(
         fields.need("codes", some(_code), []),
-        fields.need("window", _duration, 0),
+        fields.need("window", duration, 0),
         fields.need("times", f.within(parse_whole, 1, MOST_TIMES), 1),
         fields.need("level", level, Level.SEPARATE),
         fields.take(
             "release",
-            lambda value: None if f.word(value).lower() == "never" else _duration(value),
+            lambda value: None if f.word(value).lower() == "never" else duration(value),
             None,
         ),
     )
@@ -106,8 +106,8 @@ def _frequency_rule(fields: f.Fields) -> FrequencyRule:
 def _duration_rule(fields: f.Fields) -> DurationRule:
     return DurationRule(
         fields.need("codes", some(_code), []),
-        fields.need("fault", _duration, 0),
-        fields.need("recover", _duration, 0),
+        fields.need("fault", duration, 0),
+        fields.need("recover", duration, 0),
         fields.need("level", passing_level, Level.SEPARATE),
     )
 

@@ -12,10 +12,11 @@ from msgspec.structs import replace
 
 from gangline.formats import fields as f
 from gangline.formats.fault_tables import MOST_TIMES, gravest, level, passing_level, rules, some
+from gangline.formats.values import whole
 from gangline.model import limits
 from gangline.model.faults import canonical_code
 from gangline.model.levels import DurationRule, FaultTables, FrequencyRule, Level
-from gangline.model.units import SECOND, parse_whole
+from gangline.model.units import SECOND
 
 _SHARED_LISTS = {"NotHandleFaultCodes": Level.NOT_HANDLE, "SubHealthFaultCodes": Level.SUB_HEALTH}
 _DEVICE_LISTS = {
@@ -100,22 +101,13 @@ _switch_code = _code(
 )
 
 
-def _whole(least: int, most: int, unit: int = 1) -> Callable[[object], int]:
-    def parse(value: object) -> int:
-        if not least <= (number := parse_whole(f.word(value))) <= most:
-            raise ValueError(f"must be from {least:,} to {most:,}, not {number:,}")
-        return number * unit
-
-    return parse
-
-
 def _customization(fields: f.Fields, tables: FaultTables) -> FaultTables:
     default = FaultTables()
     grace = fields.within("GraceTolerance", fields.take("GraceTolerance", f.mapping, {}))
     # Jobs are told of a fault directly, so there is no ConfigMap to wait for.
-    grace.take("WaitProcessReadCMTime", _whole(5, 90), 0)
-    reset = grace.take("WaitDeviceResetTime", _whole(60, 180, SECOND), default.reset_timeout_ms)
-    heal = grace.take("WaitFaultSelfHealingTime", _whole(1, 30, SECOND), default.self_heal_ms)
+    grace.take("WaitProcessReadCMTime", whole(5, 90), 0)
+    reset = grace.take("WaitDeviceResetTime", whole(60, 180, SECOND), default.reset_timeout_ms)
+    heal = grace.take("WaitFaultSelfHealingTime", whole(1, 30, SECOND), default.self_heal_ms)
     grace.finish()
     return replace(
         tables,
@@ -132,17 +124,17 @@ def _frequency_rule(fields: f.Fields) -> FrequencyRule:
         fields.complain("ReleaseTimeWindow", f"is required with {given}")
     return FrequencyRule(
         fields.need("EventId", some(_device_code), []),
-        fields.need("TimeWindow", _whole(60, 864_000, SECOND), 0),
-        fields.need("Times", _whole(1, MOST_TIMES), 1),
+        fields.need("TimeWindow", whole(60, 864_000, SECOND), 0),
+        fields.need("Times", whole(1, MOST_TIMES), 1),
         given,
-        fields.take("ReleaseTimeWindow", _whole(60, limits.DURATION_MS // SECOND, SECOND), None),
+        fields.take("ReleaseTimeWindow", whole(60, limits.DURATION_MS // SECOND, SECOND), None),
     )
 
 
 def _duration_rule(fields: f.Fields) -> DurationRule:
     return DurationRule(
         fields.need("EventId", some(_device_code), []),
-        fields.need("FaultTimeout", _whole(0, 600, SECOND), 0),
-        fields.need("RecoverTimeout", _whole(0, 86_400, SECOND), 0),
+        fields.need("FaultTimeout", whole(0, 600, SECOND), 0),
+        fields.need("RecoverTimeout", whole(0, 86_400, SECOND), 0),
         fields.need("FaultHandling", passing_level, Level.SEPARATE),
     )

@@ -12,15 +12,15 @@ from gangline.formats import mindcluster
 from gangline.formats.documents import read_documents
 from gangline.formats.fault_tables import fault_tables_document, take_fault_tables
 from gangline.formats.queues import queue_document, take_queues
+from gangline.formats.values import duration, priority
 from gangline.model import limits
 from gangline.model.base import Refused
 from gangline.model.levels import FaultTables
 from gangline.model.policy import Order, Packing, Policy, RingStrategy
 from gangline.model.products import Product, RingOrder, Slicing, Span
-from gangline.model.units import format_duration, parse_duration, parse_whole
+from gangline.model.units import format_duration, parse_whole
 from gangline.model.validation import name_problems, size_problems
 
-_duration = f.within(parse_duration, 0, limits.DURATION_MS)
 _size = f.within(parse_whole, 1, limits.DEVICES_PER_NODE)
 _cores = f.within(parse_whole, 1, 1000)
 _count = f.within(parse_whole, 0, 2**31)
@@ -67,7 +67,7 @@ def _slicings(value: object) -> list[Slicing]:
 
 
 def _priority_classes(value: object) -> dict[str, int]:
-    classes = f.each_value(f.within(parse_whole, -limits.PRIORITY, limits.PRIORITY))(value)
+    classes = f.each_value(priority)(value)
     for name in classes:
         for _, cause in name_problems("", name):
             raise ValueError(f"{name[:100]}: {cause}")
@@ -79,7 +79,7 @@ _DURATIONS = (
     *("hold_horizon", "min_run_time", "usage_half_life", "enforcement_window"),
     *("idle_timeout", "reboot_timeout", "repair_window", "replace_timeout", "grow_after"),
 )
-_KEYS = {key: _Key(f"{key}_ms", _duration, format_duration) for key in _DURATIONS} | {
+_KEYS = {key: _Key(f"{key}_ms", duration, format_duration) for key in _DURATIONS} | {
     "outage_percent": _Key("outage_percent", f.within(parse_whole, 0, 100)),
     "outage_nodes": _Key("outage_nodes", f.within(parse_whole, 1, 2**31)),
     "ring_strategy": _Key("ring_strategy", _ring_strategy, lambda strategy: strategy.value),
@@ -94,7 +94,7 @@ _KEYS = {key: _Key(f"{key}_ms", _duration, format_duration) for key in _DURATION
     "packing": _Key("packing", _named(Packing), _spelled),
     "hold_after": _Key(
         "hold_after_ms",
-        lambda value: None if f.word(value).lower() == "auto" else _duration(value),
+        lambda value: None if f.word(value).lower() == "auto" else duration(value),
         lambda ms: "auto" if ms is None else format_duration(ms),
     ),
     "preemption": _Key("preemption", f.flag),

@@ -1,11 +1,13 @@
 """The `queues` of a policy file."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 from gangline.formats import fields as f
 from gangline.formats.reservations.terms import parse_terms, terms_document
 from gangline.formats.shapes import labels
+from gangline.formats.values import names, nonzero_duration, priority
 from gangline.model import limits
 from gangline.model.queues import MOST_WEIGHT, Queue, QueueState, Quota, lineage
 from gangline.model.shapes import CPU, DEVICES, MEMORY, from_milli
@@ -14,7 +16,6 @@ from gangline.model.units import (
     parse_amount,
     parse_cpu,
     parse_devices,
-    parse_duration,
     parse_memory,
     parse_whole,
 )
@@ -22,16 +23,14 @@ from gangline.model.validation import name_problems
 
 _PARSERS = {DEVICES: parse_devices, CPU: parse_cpu, MEMORY: parse_memory}
 _QUOTAS = ("guarantee", "limit", "user_limit")
-_limit = f.within(parse_duration, 1, limits.DURATION_MS)
+_PLAIN = Queue()
 
 
 def _accounts(value: object) -> list[str]:
-    """A list, or names with commas between them."""
-    names = [name.strip() for each in f.words(value) for name in each.split(",")]
-    for name in names:
+    for name in (accounts := names(value)):
         if len(name) > limits.NAME_LENGTH or "*" in name or not name.isprintable():
             raise ValueError(f"{name[:40]!r} is not the name of a user or group")
-    return list(dict.fromkeys(filter(None, names)))
+    return accounts
 
 
 # Each key's attribute, how it is read, and how it is written.
@@ -42,9 +41,9 @@ _KEYS: dict[str, tuple[str, Callable[[object], Any], Callable[[Any], Any]]] = {
     "users": ("users", _accounts, list),
     "groups": ("groups", _accounts, list),
     "reservations": ("reservations", parse_terms, terms_document),
-    "max_priority": ("max_priority", f.within(parse_whole, -limits.PRIORITY, limits.PRIORITY), int),
-    "default_time_limit": ("default_time_limit_ms", _limit, format_duration),
-    "max_time_limit": ("max_time_limit_ms", _limit, format_duration),
+    "max_priority": ("max_priority", priority, int),
+    "default_time_limit": ("default_time_limit_ms", nonzero_duration, format_duration),
+    "max_time_limit": ("max_time_limit_ms", nonzero_duration, format_duration),
     "cpu_per_device": (
         "cpu_milli_per_device",
         f.within(parse_cpu, 0, limits.CPU_MILLI),
@@ -64,8 +63,11 @@ def take_queues(top: f.Fields) -> dict[str, Queue]:
     for name in list(queues):
         for ancestor in lineage(name):
             queues.setdefault(ancestor, Queue(queues[name].pool))
+    children: dict[str, list[Queue]] = {}
     for name, queue in queues.items():
-        _check_family(top, name, queue, queues)
+        children.setdefault(name.rpartition(".")[0], []).append(queue)
+    for name, queue in queues.items():
+        _check_family(top, name, queue, children.get(name, []))
     return queues
 
 
@@ -74,12 +76,14 @@ def _take_children(parent: f.Fields, prefix: str, queues: dict[str, Queue]) -> N
         name, fields = prefix + key, parent.within(f"queues.{key}", document or {})
         for problem in name_problems("queues", name):
             parent.complain(*problem)
+        if len(name) > limits.NAME_LENGTH:
+            continue  # it could have a million ancestors
         if name in queues:
             parent.complain("queues", f"{name} is given twice")
         above = [queues[each].pool for each in lineage(name)[:-1] if each in queues]
         values: dict[str, Any] = {key: fields.take(key, _quota, Quota()) for key in _QUOTAS}
         for key, (attribute, parse, _) in _KEYS.items():
-            values[attribute] = fields.take(key, parse, getattr(Queue(), attribute))
+            values[attribute] = fields.take(key, parse, getattr(_PLAIN, attribute))
         if not fields.take("borrow", f.flag, True):
             if values["guarantee"] == Quota() or values["limit"] != Quota():
                 fields.complain(
@@ -108,14 +112,16 @@ def _quota(value: object) -> Quota:
     return Quota(amounts)
 
 
-def _check_family(top: f.Fields, name: str, queue: Queue, queues: dict[str, Queue]) -> None:
-    children = [each for child, each in queues.items() if child.rpartition(".")[0] == name]
+def _check_family(top: f.Fields, name: str, queue: Queue, children: list[Queue]) -> None:
+    promised: Counter[str] = Counter()
+    for child in children:
+        promised.update(child.guarantee.amounts)
     if any(child.pool != queue.pool for child in children):
         top.complain(f"queues.{name}.pool", "differs from that of a child")
     for resource, amount in queue.guarantee.amounts.items():
         if amount > queue.limit.amounts.get(resource, amount):
             top.complain(f"queues.{name}.guarantee", f"its {resource} exceed its limit")
-        if sum(child.guarantee.amounts.get(resource, 0) for child in children) > amount:
+        if promised[resource] > amount:
             top.complain(f"queues.{name}.guarantee", f"its children are promised more {resource}")
     if sum(child.guarantee.percent or 0 for child in children) > 100 + 1e-6:
         top.complain(f"queues.{name}.guarantee", "its children are promised more than 100%")
@@ -131,7 +137,7 @@ def queue_document(queue: Queue) -> dict[str, Any]:
             percent = quota.percent is not None
             document[key] = f"{quota.percent:.10g}%" if percent else amounts_document(quota.amounts)
     for key, (attribute, _, show) in _KEYS.items():
-        if (value := getattr(queue, attribute)) != getattr(Queue(), attribute):
+        if (value := getattr(queue, attribute)) != getattr(_PLAIN, attribute):
             document[key] = show(value)
     return document
 

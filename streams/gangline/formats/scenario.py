@@ -13,18 +13,19 @@ from gangline.formats.jobs import take_job
 from gangline.formats.policy import take_policy
 from gangline.formats.reservations.events import BookingEvents
 from gangline.formats.shapes import amounts
+from gangline.formats.values import duration, nonzero_duration, priority
 from gangline.model import limits
 from gangline.model import workload as w
 from gangline.model.base import Refused
 from gangline.model.requests import Service
-from gangline.model.units import parse_cpu, parse_duration, parse_memory, parse_whole
+from gangline.model.units import parse_cpu, parse_memory, parse_whole
 from gangline.model.validation import name_problems
 
 MOST_NODES = 200_000
 
-duration = f.within(parse_duration, 0, limits.DURATION_MS)
 _devices = f.within(parse_whole, 0, limits.DEVICES_PER_NODE)
 _count = f.within(parse_whole, 0, MOST_NODES)
+_device = f.within(parse_whole, 0, limits.DEVICES_PER_NODE - 1)
 _cpu = f.within(parse_cpu, 1, limits.CPU_MILLI)
 _memory = f.within(parse_memory, 1, limits.MEMORY_MIB)
 
@@ -57,7 +58,7 @@ def parse_scenario(document: object, source: str, known_nodes: list[w.SimNode]) 
         workload.nodes += _nodes(fields, MOST_NODES - len(workload.nodes))
     if len({node.name for node in workload.nodes}) < len(workload.nodes):
         top.complain("nodes", "two nodes have the same name")
-    workload.jobs = [_job(fields) for fields in _entries(top, "jobs")]
+    workload.jobs = [take_sim_job(fields) for fields in _entries(top, "jobs")]
     events = _Events(known_nodes + workload.nodes, workload.jobs)
     timed = [(fields.need("at", duration, 0), fields) for fields in _entries(top, "events", False)]
     for at, fields in sorted(timed, key=lambda each: each[0]):
@@ -74,7 +75,7 @@ def parse_scenario(document: object, source: str, known_nodes: list[w.SimNode]) 
 
 def take_failures(fields: f.Fields) -> w.FailureModel:
     model = w.FailureModel(fields.need("rate", f.number(0, 100), 0.0))
-    repair = fields.take("repair", f.within(duration, 1, limits.DURATION_MS), model.repair_ms)
+    repair = fields.take("repair", nonzero_duration, model.repair_ms)
     model = replace(model, repair_ms=repair, repeat=fields.take("repeat", f.number(0, 0.99), 0.0))
     fields.finish()
     return model
@@ -123,7 +124,7 @@ def _equipped(fields: f.Fields, node: w.SimNode) -> w.SimNode:
     )
 
 
-def _job(fields: f.Fields) -> w.SimJob:
+def take_sim_job(fields: f.Fields) -> w.SimJob:
     return w.SimJob(
         take_job(fields, w.SIMULATED),
         fields.take("at", duration, 0),
@@ -204,12 +205,10 @@ class _Events:
         )
 
     def _release(self, at: int, fields: f.Fields) -> w.Release:
-        device = f.within(parse_whole, 0, limits.DEVICES_PER_NODE - 1)
-        return w.Release(at, self._node(fields).name, fields.take("device", device, None))
+        return w.Release(at, self._node(fields).name, fields.take("device", _device, None))
 
     def _reset(self, at: int, fields: f.Fields) -> w.Reset:
-        device = f.within(parse_whole, 0, limits.DEVICES_PER_NODE - 1)
-        return w.Reset(at, self._node(fields).name, fields.need("device", device, 0))
+        return w.Reset(at, self._node(fields).name, fields.need("device", _device, 0))
 
     def _service(self, at: int, fields: f.Fields, service: Service) -> w.ServiceChange:
         node, reason = self._node(fields), fields.take("reason", f.text, "")[: limits.TEXT_LENGTH]
@@ -231,7 +230,7 @@ class _Events:
             at,
             self._job(fields),
             fields.take("time_limit", duration, None),
-            fields.take("priority", f.within(parse_whole, -limits.PRIORITY, limits.PRIORITY), None),
+            fields.take("priority", priority, None),
             fields.take("queue", f.word, None),
         )
 

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
+
 from gangline.formats import fields as f
 from gangline.model import limits
 from gangline.model.node_ranges import expand_nodes
-from gangline.model.shapes import WHOLE, Labels, Rules, Shape, from_milli
+from gangline.model.shapes import WHOLE, Labels, Shape, from_milli
 from gangline.model.units import parse_amount, parse_cpu, parse_devices, parse_memory, parse_whole
 
 amounts = f.each_value(f.within(parse_amount, 0, limits.QUANTITY))
@@ -18,7 +20,7 @@ def labels(value: object) -> Labels:
         return {key: [] if item is None else f.words(item) for key, item in value.items()}
     found: Labels = {}
     for key, given, item in (each.partition("=") for each in f.words(value)):
-        found[key.strip()] = found.get(key.strip(), []) + ([item.strip()] if given else [])
+        found.setdefault(key.strip(), []).extend([item.strip()] if given else [])
     return found
 
 
@@ -44,8 +46,9 @@ def take_shape(fields: f.Fields, base: Shape) -> Shape:
     cores = fields.take("npu_cores", parse_whole, base.npu_cores if milli is None else 0)
     if cores and milli is None:
         devices, share = 0, WHOLE
-    rules = {
-        key: fields.take(key, parse, getattr(base.rules, key)) for key, parse in _RULES.items()
+    take = fields.take
+    given = {
+        key: rule for key, parse in _RULES.items() if (rule := take(key, parse, None)) is not None
     }
     return Shape(
         devices=devices,
@@ -55,7 +58,7 @@ def take_shape(fields: f.Fields, base: Shape) -> Shape:
         memory_mib=fields.take("memory", parse_memory, base.memory_mib),
         resources=fields.take("resources", amounts, base.resources),
         models=fields.take("model", f.words, fields.take("models", f.words, base.models)),
-        rules=base.rules if Rules(**rules) == base.rules else Rules(**rules),
+        rules=replace(base.rules, **given) if given else base.rules,
     )
 
 

@@ -1,5 +1,6 @@
 """Play a workload: machines, arrivals and happenings. The control plane is someone else's."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -43,6 +44,7 @@ class Stage:
         self._costs = costs
         self._impatient: dict[str, Run] = {}
         self._asked: dict[str, Run] = {}  # by request id
+        self._names_asked: Counter[str] = Counter()
         self._latest: dict[str, Run] = {}  # of the active jobs, by name
         self._outcomes: dict[str, tuple[str, Outcome]] = {}  # by name, with the job's id
         self.ended: dict[str, Run] = {}  # in the latest step
@@ -60,6 +62,7 @@ class Stage:
     def submit(self, job: w.SimJob) -> Run:
         job, request = self._costs.fill_in(job), self.site.fresh_id()
         run = self._asked[request] = Run(self.agenda, job)
+        self._names_asked[job.spec.name] += 1
         self.requests.append(r.SubmitJob(request, job.user, self._with_outcomes(job.spec)))
         if job.cancelled_at_ms is not None:
             self.agenda.add(job.cancelled_at_ms, AFTERMATH, self.cancel, run)
@@ -69,10 +72,11 @@ class Stage:
         """As the API does, since the core forgets jobs that have ended."""
         if not spec.after:
             return spec
-        active = self._latest.keys() | {run.job.spec.name for run in self._asked.values()}
         after = list(spec.after)
         for place, each in enumerate(after):
-            if each.job in self._outcomes and each.job not in active:
+            if each.job in self._outcomes and not (
+                each.job in self._latest or self._names_asked[each.job]
+            ):
                 job_id, outcome = self._outcomes[each.job]
                 after[place] = After(job_id, each.when, outcome)
         return replace(spec, after=after)
@@ -128,6 +132,7 @@ class Stage:
     def _answered(self, answer: e.RequestAnswered) -> None:
         if answer.job and (run := self._asked.pop(answer.request, None)):
             run.id = answer.job
+            self._names_asked[run.job.spec.name] -= 1
             if answer.refusal:
                 self._outcomes[run.job.spec.name] = (answer.job, Outcome.REJECTED)
                 self._end(answer.job, run)
@@ -217,7 +222,7 @@ class Stage:
         return self.runs[start.job]
 
     def _note(self, what: str) -> None:
-        self.notes.append(f"at {self.agenda.now / 1000:g} s {what}")
+        self.notes.append(f"at {self.agenda.now / 1000:.15g} s {what}")
 
 
 def _stage_of(happening: w.Happening) -> int:

@@ -177,3 +177,9 @@ def test_bad_requests_are_refused_by_field(bad, problem):
 
 def test_a_tag_may_not_come_twice():
     assert "2 requests have the tag of app.w" in refusal(application(*[request("w")] * 2))[0]
+
+
+def test_what_every_tag_shares_may_not_expand_without_bound():
+    tags = [request(f"t{n}") for n in range(50)]
+    (problem,) = refusal(application(*tags, command=["word"] * 100_000))
+    assert "its tags expand past the limit of 4,000,000 values" in problem

@@ -152,3 +152,10 @@ def test_the_largest_script_fits_a_job_and_a_larger_one_is_refused():
     assert read(body="x" * (SCRIPT_BYTES - 12), environ={"PATH": "/bin:" * 1000})
     with pytest.raises(Refused, match="limit of 36 KiB"):
         read(body="x" * SCRIPT_BYTES)
+
+
+def test_a_here_document_ends_at_its_own_next_closing_line_and_a_shift_opens_none():
+    body = "cat <<END\nsbatch\nEND\necho $((1 << 4))\ncat <<-END\nsalloc\n\tEND\nsbcast a b\n"
+    with pytest.raises(Refused) as caught:
+        read(body=body)
+    assert [each.split(": ")[1:3] for each in caught.value.problems] == [["line 9", "sbcast"]]

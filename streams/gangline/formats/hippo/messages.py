@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from enum import IntEnum
-from typing import TypeVar
+from functools import cache
+from typing import Any, TypeVar
 
 from gangline.formats import fields as f
 from gangline.model.units import parse_whole
@@ -18,9 +19,13 @@ int32 = f.within(parse_whole, 0, 2**31 - 1)
 
 def enum(kind: type[E]) -> Callable[[object], E]:
     """By name or by number: protobuf's JSON writes the one, and Go's the other."""
-    names = {each.name.lower(): each for each in kind}
-    choose = f.choice(names | {str(each.value): each for each in kind})
+    choose: Callable[[object], E] = f.choice(_spellings(kind))
     return lambda value: choose(f.word(value).removesuffix(".0"))
+
+
+@cache
+def _spellings(kind: type[IntEnum]) -> dict[str, Any]:
+    return {each.name.lower(): each for each in kind} | {str(each.value): each for each in kind}
 
 
 def inner(fields: f.Fields, key: str) -> f.Fields:

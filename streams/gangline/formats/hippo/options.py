@@ -29,9 +29,8 @@ def option_shape(resources: list[Resource], base: Rules, fields: f.Fields, notes
         rules.labels["forbid"][DEVICE_LABEL] = [kind for kind in DEVICE_KINDS if kind not in kinds]
     if len(kinds) > 1:
         fields.complain("resources", "asks for both gpu and npu, but a replica has one kind")
-    changes: dict[str, Any] = rules.labels | {
-        key: list(dict.fromkeys(values)) for key, values in rules.lists.items()
-    }
+    changes: dict[str, Any] = _without_repeats(rules.lists)
+    changes |= {rule: _without_repeats(labels) for rule, labels in rules.labels.items()}
     return Shape(
         devices=sum(amounts.pop(kind) for kind in kinds),
         cpu_milli=amounts.pop("cpu", 0),
@@ -39,6 +38,10 @@ def option_shape(resources: list[Resource], base: Rules, fields: f.Fields, notes
         resources=amounts,
         rules=replace(base, **changes),
     )
+
+
+def _without_repeats(lists: dict[str, list[Any]]) -> dict[str, list[Any]]:
+    return {key: list(dict.fromkeys(values)) for key, values in lists.items()}
 
 
 class _Rules:
@@ -54,8 +57,7 @@ class _Rules:
         if resource.type is Type.TEXT:
             self._require(key, values)
         elif resource.type in _LABEL_RULES:
-            labels = self.labels[_LABEL_RULES[resource.type]]
-            labels[key] = list(dict.fromkeys(labels.get(key, []) + values))
+            self.labels[_LABEL_RULES[resource.type]].setdefault(key, []).extend(values)
         elif resource.type is Type.EXCLUDE_TEXT:
             self._dedicate(resource)
         elif resource.type is Type.EXCLUSIVE:
@@ -66,8 +68,8 @@ class _Rules:
             self._notes.append(resource.noted(f"gets any one whole {resource.one_of}"))
 
     def _require(self, key: str, values: list[str]) -> None:
-        required = self.labels["require"]
-        required[key] = [value for value in required.get(key, values) if value in values]
+        required, allowed = self.labels["require"], set(values)
+        required[key] = [value for value in required.get(key, values) if value in allowed]
         if not required[key]:
             self._fields.complain("resources", f"requires two values of {key[:60]!r} at once")
 

@@ -60,7 +60,7 @@ class Application(NamedTuple):
     id: str
     queue: str
     native: dict[str, Any]
-    prohibited: list[tuple[str, str]]  # a tag, or "" for all, and a host
+    prohibited: dict[str, list[str]]  # hosts by tag, with "" for all
     notes: m.Notes
 
 
@@ -86,7 +86,11 @@ def take_request(fields: f.Fields, application: Application) -> Request:
     rules = Rules(
         nodes=fields.take("specifiedIps", hosts, []),
         exclude_nodes=fields.take("prohibitedIps", hosts, [])
-        + [host for whose, host in application.prohibited if whose in ("", tag)],
+        + [
+            host
+            for whose in dict.fromkeys(["", tag])
+            for host in application.prohibited.get(whose, [])
+        ],
         max_per=_take_caps(fields, notes, whole_node=mode is AllocateMode.MACHINE),
     )
     shapes, queues = [], [fields.take("queue", f.word, "")]
@@ -118,7 +122,8 @@ def take_request(fields: f.Fields, application: Application) -> Request:
         "env": env | {key: text for layer in layers for key, text in layer.get("env", {}).items()},
         "replicas": count,
         **shape_document(first, Shape()),
-        "alternatives": [shape_document(shape, first) for shape in others],
+        # One too many is enough to have it refused.
+        "alternatives": [shape_document(each, first) for each in others[: limits.ALTERNATIVES + 1]],
         "roles": {role: {}},
     }
     return Request(name, document, notes, minor)

@@ -1,9 +1,12 @@
 """Refuse the numbers of chips that an Ascend product cannot give."""
 
+from functools import cache, lru_cache
+
 from gangline.core.placement.rings import is_legal
 from gangline.core.placement.room import Catalogue
 from gangline.formats.manifests.draft import ASCEND_910, Draft, Pod
-from gangline.formats.manifests.parts import Reason, whole
+from gangline.formats.manifests.parts import Reason
+from gangline.formats.values import whole
 from gangline.model import limits
 from gangline.model.nodes import Registration
 from gangline.model.policy import Policy
@@ -63,6 +66,7 @@ def products_of(draft: Draft, pod: Pod) -> list[str]:
     return ["module-a3-16-super-pod" if draft.tag("sp-block") else "module"]
 
 
+@lru_cache(maxsize=256)
 def _product_named(name: str) -> str:
     return Catalogue(Policy()).product_of(Registration("", 0, 0, labels={PRODUCT_LABEL: name}))
 
@@ -80,6 +84,7 @@ def _count_problem(draft: Draft, pod: Pod, *, alone: bool) -> str:
     return f"{cause}, not {pod.role.devices:,}{hint if products == ['module'] else ''}"
 
 
+@cache
 def _counts(name: str, *, alone: bool) -> list[int]:
     product = BUILT_IN[name]
     is_one_ring = product.ring == 8 and not product.counts

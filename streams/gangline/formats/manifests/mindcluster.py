@@ -4,9 +4,10 @@ from msgspec.structs import replace
 
 from gangline.formats.manifests.counts import SCHEDULE_POLICY, products_of, take_chips
 from gangline.formats.manifests.draft import ASCEND, ASCEND_910, Draft
-from gangline.formats.manifests.parts import Reason, one_of, restart_count, whole
+from gangline.formats.manifests.parts import Reason, one_of, restart_count
 from gangline.formats.manifests.pods import uses_host_network
 from gangline.formats.manifests.scaling import take_scaling
+from gangline.formats.values import whole
 from gangline.model import limits
 from gangline.model.jobs import OnWarning, Restart
 from gangline.model.policy import SUPER_POD

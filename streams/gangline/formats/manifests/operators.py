@@ -2,14 +2,7 @@
 
 from gangline.formats.manifests import mindcluster
 from gangline.formats.manifests.draft import Draft
-from gangline.formats.manifests.parts import (
-    Part,
-    Reason,
-    one_of,
-    replica_count,
-    restart_count,
-    whole,
-)
+from gangline.formats.manifests.parts import Part, Reason, one_of, replica_count, restart_count
 from gangline.formats.manifests.pods import add_pod
 from gangline.formats.manifests.restarts import (
     ENDLESS,
@@ -19,6 +12,7 @@ from gangline.formats.manifests.restarts import (
     take_deadline,
 )
 from gangline.formats.manifests.scheduling import set_minimum, take_scheduling, take_suspend
+from gangline.formats.values import whole
 
 WORKER = "Worker"
 _ASCEND_LEADERS = {"pytorch": "Master", "mindspore": "Scheduler", "tensorflow": "Chief"}

@@ -4,11 +4,13 @@ import difflib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from gangline.formats import fields as f
+from gangline.formats.values import whole
 from gangline.model import limits
-from gangline.model.units import parse_whole
+from gangline.model.units import SECOND
 from gangline.model.validation import Problem
 
 T = TypeVar("T")
@@ -63,10 +65,10 @@ class Part:
         self, key: str, parse: Callable[[object], T], default: D, reason: Reason | None = None
     ) -> T | D:
         self._asked[key] = None
-        if not self.has(key):
+        if (value := self.given.get(key)) is None:
             return default
         try:
-            return parse(self.given[key])
+            return parse(value)
         except ValueError as error:
             self.refuse(key, str(error), reason)
             return default
@@ -96,7 +98,8 @@ class Part:
 
     def skip(self, *keys: str) -> None:
         """These need no word. With none, that goes for all of them."""
-        self._asked |= dict.fromkeys(keys or self.given)
+        for key in keys or self.given:
+            self._asked[key] = None
 
     def forget(self, key: str) -> None:
         """Nothing within it is worth naming."""
@@ -125,18 +128,23 @@ class Part:
         self.findings.problems.append(Problem(self.at(key), f"{reason or self._reason}: {cause}"))
 
     def at(self, key: str) -> str:
-        return ".".join(filter(None, [self.path, key[: limits.NAME_LENGTH]]))
+        key = key[: limits.NAME_LENGTH]
+        return f"{self.path}.{key}" if self.path and key else self.path or key
 
     def unread(self) -> Iterator[Problem]:
         for key, value in self.given.items():
             if key not in self._asked and value not in (None, "", [], {}):
-                absent = [each for each in self._asked if each not in self.given]
-                close = difflib.get_close_matches(key[:100], absent, 1, 0.8)
-                hint = f"; did you mean {close[0]}?" if close else ""
-                yield Problem(self.at(key), f"is not honoured{hint}")
+                absent = tuple(each for each in self._asked if each not in self.given)
+                yield Problem(self.at(key), f"is not honoured{_hint(key[:100], absent)}")
         for parts in self._inner.values():
             for part in parts:
                 yield from part.unread()
+
+
+@lru_cache(maxsize=1024)
+def _hint(key: str, known: tuple[str, ...]) -> str:
+    close = difflib.get_close_matches(key, known, 1, 0.8)
+    return f"; did you mean {close[0]}?" if close else ""
 
 
 def _mappings(value: object) -> list[dict[str, Any]]:
@@ -145,20 +153,6 @@ def _mappings(value: object) -> list[dict[str, Any]]:
     if not all(item is None or isinstance(item, dict) for item in items):
         raise ValueError("each item must be a mapping, such as {key: value}")
     return [item for item in items if item is not None]
-
-
-def whole(least: int, most: int) -> Callable[[object], int]:
-    def parse(value: object) -> int:
-        if not least <= (number := parse_whole(f.word(value))) <= most:
-            raise ValueError(f"must be from {least:,} to the limit of {most:,}, not {number:,}")
-        return number
-
-    return parse
-
-
-def seconds(value: object) -> int:
-    """In milliseconds."""
-    return 1000 * whole(0, limits.DURATION_MS // 1000)(value)
 
 
 def one_of(*options: str) -> Callable[[object], str]:
@@ -173,5 +167,6 @@ def one_of(*options: str) -> Callable[[object], str]:
     return parse
 
 
+seconds = whole(0, limits.DURATION_MS // SECOND, SECOND)  # in milliseconds
 replica_count = whole(0, limits.REPLICAS_PER_JOB)
 restart_count = whole(-(2**31), 2**31)

@@ -4,11 +4,12 @@ from msgspec.structs import asdict, replace
 
 from gangline.formats import fields as f
 from gangline.formats.manifests.draft import Draft, Pod
-from gangline.formats.manifests.parts import Part, Reason, one_of, seconds, whole
+from gangline.formats.manifests.parts import Part, Reason, one_of, seconds
 from gangline.formats.manifests.placement import take_placement
 from gangline.formats.manifests.resources import asks_for_devices, take_resources
 from gangline.formats.manifests.variables import take_variables
 from gangline.formats.manifests.volumes import Volumes
+from gangline.formats.values import whole
 from gangline.model import limits
 from gangline.model.jobs import Role
 from gangline.model.programs import Container, Program

@@ -5,7 +5,8 @@ from itertools import pairwise
 
 from gangline.formats import fields as f
 from gangline.formats.manifests.draft import Draft
-from gangline.formats.manifests.parts import Findings, Part, Reason, whole
+from gangline.formats.manifests.parts import Findings, Part, Reason
+from gangline.formats.values import whole
 from gangline.model import limits
 from gangline.model.jobs import Scaling
 

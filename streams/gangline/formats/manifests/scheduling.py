@@ -2,7 +2,8 @@
 
 from gangline.formats import fields as f
 from gangline.formats.manifests.draft import Draft
-from gangline.formats.manifests.parts import Part, Reason, whole
+from gangline.formats.manifests.parts import Part, Reason
+from gangline.formats.values import whole
 from gangline.model import limits
 from gangline.model.validation import name_problems
 

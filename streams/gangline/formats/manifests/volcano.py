@@ -6,10 +6,11 @@ from typing import NamedTuple
 from gangline.formats import fields as f
 from gangline.formats.manifests import mindcluster
 from gangline.formats.manifests.draft import Draft, Pod
-from gangline.formats.manifests.parts import Part, Reason, replica_count, whole
+from gangline.formats.manifests.parts import Part, Reason, replica_count
 from gangline.formats.manifests.pods import add_pod
 from gangline.formats.manifests.restarts import ENDLESS, retried_codes, set_retries, take_clean_up
 from gangline.formats.manifests.scheduling import set_minimum, take_scheduling
+from gangline.formats.values import whole
 from gangline.model.jobs import Restart
 from gangline.model.shapes import Topology
 

@@ -3,7 +3,7 @@
 from gangline.formats import fields as f
 from gangline.formats.manifests import mindcluster
 from gangline.formats.manifests.draft import Draft, Pod
-from gangline.formats.manifests.parts import Reason, one_of, replica_count, whole
+from gangline.formats.manifests.parts import Reason, one_of, replica_count
 from gangline.formats.manifests.pods import add_pod
 from gangline.formats.manifests.restarts import (
     ENDLESS,
@@ -13,6 +13,7 @@ from gangline.formats.manifests.restarts import (
     take_deadline,
 )
 from gangline.formats.manifests.scheduling import take_scheduling, take_suspend
+from gangline.formats.values import whole
 from gangline.model import limits
 from gangline.model.jobs import Array, Indexes, Restart
 

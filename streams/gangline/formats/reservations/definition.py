@@ -9,7 +9,7 @@ from msgspec.structs import asdict, replace
 from gangline.formats import fields as f
 from gangline.formats.reservations.moments import Clock, Stopwatch, local, parse_zone
 from gangline.formats.shapes import shape_document, take_shape
-from gangline.model import limits
+from gangline.formats.values import names, nonzero_duration
 from gangline.model import reservations as r
 from gangline.model.node_ranges import expand_nodes, fold_nodes
 from gangline.model.shapes import Shape
@@ -21,7 +21,6 @@ T = TypeVar("T")
 SOON_MS, SOMETIME_MS = 10 * MINUTE, 30 * DAY
 
 _NOTHING = r.ReservationSpec("", [r.Stage(0, is_total=True)], 0, 0, planner=r.Planner.GREEDY)
-_duration = f.within(parse_duration, 1, limits.DURATION_MS)
 _planner = f.choice({each.value: each for each in r.Planner})
 _PERIODS = {"hour": "1h", "hourly": "1h", "day": "1d", "daily": "1d", "week": "1w", "weekly": "1w"}
 
@@ -41,7 +40,7 @@ def take_reservation(
         period_ms=_either(fields, ("every", "recurrence"), _period, old.period_ms),
         priority=fields.take("priority", parse_whole, old.priority),
         late=fields.take("late", f.flag, old.late),
-        users=fields.take("users", _users, old.users),
+        users=fields.take("users", names, old.users),
         maintenance=fields.take("maintenance", _nodes, old.maintenance),
         note=fields.take("note", f.text, old.note),
     )
@@ -97,7 +96,7 @@ def _stage(fields: f.Fields, base: r.Stage) -> r.Stage:
     gang = _either(fields, ("gang", "concurrency"), parse_whole, base.gang)
     shape = take_shape(fields, base)
     return r.Stage(
-        _either(fields, ("for", "duration"), _duration, base.duration_ms),
+        _either(fields, ("for", "duration"), nonzero_duration, base.duration_ms),
         base.replicas if replicas is None else replicas,
         gang,
         base.is_total and replicas is None and shape.devices > 0,
@@ -156,11 +155,6 @@ def _interpreter(value: object) -> r.Interpreter:
 
 def _period(value: object) -> int:
     return parse_duration(_PERIODS.get(f.word(value).lower(), value))
-
-
-def _users(value: object) -> list[str]:
-    named = (user.strip() for each in f.words(value) for user in each.split(","))
-    return list(dict.fromkeys(filter(None, named)))
 
 
 def _nodes(value: object) -> list[str]:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from gangline.formats import fields as f
-from gangline.model import limits
-from gangline.model.units import SECOND, parse_duration
+from gangline.formats.values import duration
+from gangline.model.units import SECOND
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _DAY_AND_TIME = re.compile(
@@ -52,9 +52,7 @@ class Clock(NamedTuple):
         except (ValueError, OverflowError) as error:
             raise ValueError(f"{text!r} is not a time: {error}") from None
         if re.fullmatch(r"(in |\+)?[\d.]+ ?[a-z][a-z\d. ]*", text):
-            return self.now + f.within(parse_duration, 0, limits.DURATION_MS)(
-                text.removeprefix("in ").removeprefix("+")
-            )
+            return self.now + duration(text.removeprefix("in ").removeprefix("+"))
         raise ValueError(f"{text!r} is not a time; {_EXAMPLES}")
 
     def _next(self, match: re.Match[str], after: int) -> int:
@@ -92,4 +90,4 @@ class Stopwatch(NamedTuple):
     def read(self, value: object, after: int) -> int:
         if f.word(value).lower() == "now":
             return self.now
-        return f.within(parse_duration, 0, limits.DURATION_MS)(value)
+        return duration(value)

@@ -3,11 +3,9 @@
 from typing import Any
 
 from gangline.formats import fields as f
-from gangline.model import limits
+from gangline.formats.values import duration, nonzero_duration
 from gangline.model.reservations import Terms
-from gangline.model.units import format_duration, parse_duration
-
-_span = f.within(parse_duration, 1, limits.DURATION_MS)
+from gangline.model.units import format_duration
 
 
 def parse_terms(value: object) -> Terms | None:
@@ -19,13 +17,11 @@ def parse_terms(value: object) -> Terms | None:
     terms = Terms(
         fields.take("peak", _percent, plain.peak_percent),
         fields.take("average", _percent, plain.average_percent),
-        fields.take("window", _span, plain.window_ms),
-        fields.take("step", _span, plain.step_ms),
-        fields.take(
-            "lend_after", f.within(parse_duration, 0, limits.DURATION_MS), plain.lend_after_ms
-        ),
-        fields.take("ahead", _span, plain.ahead_ms),
-        fields.take("shortest_period", _span, plain.shortest_period_ms),
+        fields.take("window", nonzero_duration, plain.window_ms),
+        fields.take("step", nonzero_duration, plain.step_ms),
+        fields.take("lend_after", duration, plain.lend_after_ms),
+        fields.take("ahead", nonzero_duration, plain.ahead_ms),
+        fields.take("shortest_period", nonzero_duration, plain.shortest_period_ms),
     )
     fields.finish()
     if fields.problems:

@@ -1,6 +1,7 @@
 """Look through a script's commands for what could only fail once the job had waited its turn."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 
 from gangline.formats.sbatch.directives import Directives
@@ -11,25 +12,15 @@ from gangline.model.credentials import is_credential
 _SHELL = re.compile(r"\b(?:ba|z|k|da)?sh\b")
 _ASSIGNMENT = re.compile(r"""\b([A-Za-z_]\w{0,127})=("[^"]*"|'[^']*'|[^\s,;]*)""")
 _TOKEN = re.compile(
-    r"""(?P<skip>\\\n|[ \t]+|\#.*
-        |<<-?[ \t]*['"\\]?(?P<end>\w+)['"]?(?=.*\n)(?s:.*?)\n\t*(?P=end)$)
+    r"""(?P<skip>\\\n|[ \t]+|\#.*)
+    |<<-?[ \t]*['"\\]?(?P<until>\w+)['"]?
     |(?P<stop>[\n;&|()`])
     |(?P<word>(?:'[^']*'|"(?:[^"\\]|\\[\s\S])*"|\\.|[^\s;&|()`'"\\])+)""",
-    re.VERBOSE | re.MULTILINE,
+    re.VERBOSE,
 )
+_LONE_WORD = re.compile(r"^\t*(\w+)$", re.MULTILINE)
 _PREFIXES = (
-    "if",
-    "then",
-    "else",
-    "elif",
-    "do",
-    "while",
-    "until",
-    "!",
-    "{",
-    "time",
-    "exec",
-    "nohup",
+    *("if", "then", "else", "elif", "do", "while", "until", "!", "{", "time", "exec", "nohup"),
 )
 _MPI = ("mpirun", "mpiexec", "mpiexec.hydra", "horovodrun", "ibrun")
 _ABSENT = ("sacct", "scancel", "seff", "sinfo", "squeue", "sstat")
@@ -68,8 +59,8 @@ def _credential(line: str) -> str:
 def _commands(script: str) -> Iterator[tuple[int, list[str]]]:
     """Each simple command, roughly, and the line on which it begins."""
     words: list[str] = []
-    number = first = 1
-    for token in _TOKEN.finditer(script + "\n"):
+    first = 1
+    for number, token in _tokens(script + "\n"):
         if token["stop"] and words:
             # A function's definition or a pattern of `case` is no use of the name.
             if len(words) > 1 or token["stop"] not in "()":
@@ -78,7 +69,20 @@ def _commands(script: str) -> Iterator[tuple[int, list[str]]]:
         elif (word := token["word"]) and (words or not _comes_before_command(word)):
             first = first if words else number
             words.append(word.replace('"', "").replace("'", ""))
-        number += token[0].count("\n")
+
+
+def _tokens(script: str) -> Iterator[tuple[int, re.Match[str]]]:
+    """Each with its line. Here-documents are passed over."""
+    closings: dict[str, list[int]] = {}
+    for line in _LONE_WORD.finditer(script):
+        closings.setdefault(line[1], []).append(line.end())
+    number, position = 1, 0
+    while token := _TOKEN.search(script, position):
+        yield number, token
+        end, ends = token.end(), closings.get(token["until"], [])
+        if ends and ends[-1] > end:
+            end = ends[bisect_right(ends, end)]
+        number, position = number + script.count("\n", position, end), end
 
 
 def _comes_before_command(word: str) -> bool:

@@ -8,6 +8,7 @@ import re
 import secrets
 import shlex
 from collections.abc import Mapping
+from functools import cache
 from importlib.resources import files
 
 from gangline.formats.carried import carried
@@ -135,6 +136,7 @@ def _slurm_variables(lines: Directives, size: Size, workdir: str) -> dict[str, s
     return {name: str(value) for name, value in found.items()}
 
 
+@cache
 def _runtime() -> dict[str, str]:
     """Without comments and indentation, since every node is sent a copy."""
     folder = files(__package__) / "runtime"

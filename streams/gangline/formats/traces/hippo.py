@@ -8,14 +8,13 @@ from msgspec.structs import replace
 from gangline.formats.fields import Fields
 from gangline.formats.hippo.applications import in_order, take_requests
 from gangline.formats.hippo.slaves import take_slaves
-from gangline.formats.scenario import parse_scenario
+from gangline.formats.scenario import take_sim_job
 from gangline.formats.traces import bounds
 from gangline.formats.traces.names import numbered_apart, safe_name
 from gangline.formats.traces.options import TraceOptions
 from gangline.formats.traces.records import records
 from gangline.formats.traces.source import Source, quoted
 from gangline.model import workload as w
-from gangline.model.base import Refused
 from gangline.model.requests import Service
 from gangline.model.validation import name_problems
 
@@ -28,11 +27,10 @@ def read_requests(source: Source, options: TraceOptions) -> w.Workload:
         for note in request.notes:
             source.count(f"{note}; requests")
         if request.document:
-            try:
-                workload.jobs += parse_scenario({"jobs": [request.document]}, "", []).jobs
-            except Refused as refusal:
-                for problem in refusal.problems:
-                    source.problem(problem.removeprefix(": jobs[0]."), field=request.name)
+            workload.jobs.append(take_sim_job(fields := Fields(request.document, [])))
+            fields.finish()
+            for problem in fields.problems:
+                source.problem(str(problem), field=request.name)
     if not workload.jobs:
         source.stop_if_problems()
         source.refuse_for_want_of("request")

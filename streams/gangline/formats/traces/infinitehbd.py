@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict, deque
+from functools import lru_cache
 from heapq import heappop, heappush
 from random import Random
 from typing import Annotated, Literal, NamedTuple
@@ -101,6 +102,7 @@ def _histories(source: Source) -> list[list[_Spell]]:
     return [spells[node] for node in sorted(spells)]
 
 
+@lru_cache(maxsize=4096)
 def _code(fault_type: _FaultType) -> str:
     """Such as `nic-link-speed-low`."""
     text = unicodedata.normalize("NFKC", f"{fault_type.component} {fault_type.symptom}".lower())

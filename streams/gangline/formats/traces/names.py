@@ -9,12 +9,15 @@ from functools import lru_cache
 from gangline.model import limits
 
 _FORBIDDEN = re.compile(r"[^A-Za-z0-9._-]+")
+_ALREADY_SAFE = re.compile(r"[A-Za-z][A-Za-z0-9._-]*(?<!-)")
 # Leaves room for a prefix, a checksum and the number that tells equal names apart.
 _KEPT_LENGTH = limits.NAME_LENGTH - 32
 
 
 def safe_name(text: str, kind: str) -> str:
     """`kind` goes before a name that starts with no letter, which could be taken for an id."""
+    if len(text) <= _KEPT_LENGTH and _ALREADY_SAFE.fullmatch(text):
+        return text
     text = unicodedata.normalize("NFKC", text)
     name = _FORBIDDEN.sub("-", text[:_KEPT_LENGTH]).strip("-")
     if not text.isascii() or len(text) > _KEPT_LENGTH:
