@@ -271,6 +271,21 @@ def test_a_start_that_only_the_node_can_spoil_is_blamed_on_the_node(host, monkey
     assert broken.replace("vault", "--secret-command") in status.message
 
 
+def test_the_death_of_the_process_that_keepers_come_from_harms_no_replica(host):
+    async def act():
+        (shell,) = await host.begin("echo $$ up; until [ -e next ]; do sleep 0.02; done")
+        (nursery := shell.parent().parent()).suspend()
+        host.order(start=host.starts("true", launches=[Launch("7.2.2", 1, [])]))
+        nursery.kill()
+        await host.until(lambda: len(host.node.live()) == 1 and not is_alive(nursery))
+        host.order(start=host.starts("touch next", launches=[Launch("7.2.3", 1, [])]))
+        await host.until(lambda: not host.node.live())
+        return [(held.status.state, held.status.message) for held in host.node.ledger.held.values()]
+
+    lost = ReplicaState.ABORTED, "could not be started by its node: its keeper never began"
+    assert host.with_agent(act) == [(ReplicaState.EXITED, ""), lost, (ReplicaState.EXITED, "")]
+
+
 def test_a_port_is_not_forwarded_to_an_address_that_the_node_lacks(host, monkeypatch):
     listen = (
         "import socket, time; s = socket.socket(); s.setsockopt(0, 15, 1);"  # IP_FREEBIND

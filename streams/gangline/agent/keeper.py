@@ -1,12 +1,13 @@
 """The parent of one replica. It outlives the agent, so that the exit code is never lost.
 
-It runs as a script in the launch's folder, with the agent's rights, and standard input carries its
+It runs in the launch's folder, with the agent's rights, and standard input carries its
 `Order`. Each line written to the `control` pipe is JSON: an order to stop, word of whether the
 replica's devices are busy, or null to renew its lease.
 """
 
 import contextlib
 import ctypes
+import gc
 import json
 import math
 import os
@@ -20,7 +21,7 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from gangline.agent.launching import accounts, docker, output, processes, spawn, traces
+from gangline.agent.launching import accounts, docker, nursery, output, processes, spawn, traces
 from gangline.agent.launching.door import Door
 from gangline.agent.launching.folders import Channels
 from gangline.agent.launching.hangs import HangWatch
@@ -35,6 +36,7 @@ from gangline.agent.launching.order import (
 )
 from gangline.agent.launching.secrets import Secrets
 from gangline.model.base import Refused
+from gangline.wire.wall_clock import now_ms
 
 HUNG = 124
 CUT_OFF = "stopped itself when its node was cut off"
@@ -43,10 +45,6 @@ _ENGINE_FAILED = 125
 _EXIT_BYTES = 16 * 1024
 # What a replica can write in this time is how far it can overstep the limit of its output.
 _LOOK_EVERY_S = 0.25
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 def _record(path: Path, value: object) -> None:
@@ -221,10 +219,10 @@ class Keeper:
 
 
 def main() -> None:
-    control, order = int(sys.argv[1]), msgspec.json.decode(sys.stdin.buffer.read(), type=Order)
-    os.set_inheritable(control, False)
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    gc.freeze()  # or the first collection would copy the pages that all keepers share
+    control = nursery.become_keeper()
+    order = msgspec.json.decode(sys.stdin.buffer.read(), type=Order)
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     wakeup, alarm = os.pipe()
     os.set_blocking(alarm, False)
     signal.set_wakeup_fd(alarm)
@@ -244,6 +242,7 @@ def main() -> None:
         ending = keeper.run(wakeup)
     traces.sweep(Path(), order.traces, order.agent_env)
     _record(EXIT, ending)
+    os._exit(0)  # the agent hears of the ending only now, and Python would take its time
 
 
 if __name__ == "__main__":

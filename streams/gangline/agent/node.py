@@ -14,30 +14,24 @@ from gangline.agent.devices.inventory import Inventory, emulate
 from gangline.agent.environment import Gang
 from gangline.agent.gang_files import GangFiles
 from gangline.agent.host import boot_id
-from gangline.agent.keeper import now_ms
 from gangline.agent.launcher import Launcher, LaunchOptions
 from gangline.agent.launching.order import COULD_NOT_START, OUTPUT, Exit, failed_by_node
 from gangline.agent.launching.output import shrink_largest
 from gangline.agent.ledger import STARTING, Held, Ledger
+from gangline.agent.recall import LAUNCH_FILE, LEDGER_FILE, Saved, read_saved, recall
 from gangline.agent.runner import KILLED, Replica, traces_of
 from gangline.agent.status_file import StatusFile
-from gangline.agent.storage import load, try_to_store
-from gangline.model import limits
+from gangline.agent.storage import try_to_store
 from gangline.model.base import Refused
 from gangline.model.commands import Start
 from gangline.model.rendezvous import Member
 from gangline.stored import AGENT, claim_folder
+from gangline.wire.wall_clock import now_ms
 
 log = logging.getLogger(__name__)
 
 KILL_PATIENCE_S = 3
 OLD_OUTPUT_SHARE = 0.1  # of the disk
-_LEDGER_FILE, _LAUNCH_FILE, _STATUS_FILE = "ledger.json", "launch.json", "status.json"
-
-
-class _Saved(msgspec.Struct):
-    ledger: Ledger
-    offset: int | None
 
 
 class Node:
@@ -52,13 +46,14 @@ class Node:
     ) -> None:
         claim_folder(folder, AGENT)
         self._launcher = Launcher(fresh.node, options, inventory or emulate(0), heartbeat_ms)
-        self._status = StatusFile(status_file or folder / _STATUS_FILE)
+        self._status = StatusFile(status_file or folder / "status.json")
         self._folder, self.options = folder, options
         self.launches = folder / "launches"
         self.launches.mkdir(parents=True, exist_ok=True)
-        self.ledger = fresh
+        saved = recall(folder, self.launches, fresh)
+        self.ledger = saved.ledger
         # The next record to read in this node's partition of `commands`.
-        self.offset: int | None = None
+        self.offset = saved.offset
         # Members of large gangs, by their offset on `gangs`.
         self.gangs: dict[int, list[Member]] = {}
         self._is_saved = True
@@ -68,7 +63,6 @@ class Node:
         self._subscribers: list[asyncio.Event] = []
         self.changed = self.subscribe()
         self._running: dict[str, Replica] = {}
-        self._load()
         self._adopt()
         self._status.update(self.ledger)
 
@@ -89,7 +83,7 @@ class Node:
 
     def save(self) -> None:
         """On a full disk the node still stops replicas and reports, but starts none."""
-        self._is_saved = try_to_store(self._folder / _LEDGER_FILE, _Saved(self.ledger, self.offset))
+        self._is_saved = try_to_store(self._folder / LEDGER_FILE, Saved(self.ledger, self.offset))
         self._status.update(self.ledger)
 
     def reconcile(self) -> None:
@@ -197,32 +191,11 @@ class Node:
         budget = int(OLD_OUTPUT_SHARE * shutil.disk_usage(self.launches).total)
         shrink_largest((folder / OUTPUT for folder in forgotten), budget)
 
-    def _load(self) -> None:
-        if (saved := _read(self._folder)) is None:
-            self._recall_launches()
-            return  # the fresh ledger asks for a resync
-        if (saved.ledger.node, saved.ledger.boot_id) != (self.ledger.node, self.ledger.boot_id):
-            return
-        if saved.ledger.pool == self.ledger.pool:
-            self.ledger, self.offset = saved.ledger, saved.offset
-            self.ledger.shut_down = None
-        elif any(not held.status.ended for held in saved.ledger.held.values()):
-            raise Refused(
-                f"this node still holds replicas of pool {saved.ledger.pool}; drain it first"
-            )
-
-    def _recall_launches(self) -> None:
-        """Without a ledger, a resync would start again what has ended and was never reported."""
-        folders = sorted(self.launches.iterdir(), key=lambda folder: folder.stat().st_mtime)
-        for folder in folders[-limits.REPLICAS_PER_NODE :]:
-            if Replica(folder).was_started and (held := load(folder / _LAUNCH_FILE, Held)):
-                self.ledger.held[folder.name] = held
-
     def _adopt(self) -> None:
         for folder in self.launches.iterdir():
             replica, held = Replica(folder), self.ledger.held.get(folder.name)
             if replica.attach():
-                held = held or msgspec.json.decode((folder / _LAUNCH_FILE).read_bytes(), type=Held)
+                held = held or msgspec.json.decode((folder / LAUNCH_FILE).read_bytes(), type=Held)
                 self.ledger.held[folder.name] = held
                 log.info("adopted %s", folder.name)
                 self._watch(held, replica)
@@ -246,7 +219,7 @@ class Node:
         replica = Replica(self.launches / held.launch.id)
         try:
             replica.prepare()
-            (replica.folder / _LAUNCH_FILE).write_bytes(msgspec.json.encode(held))
+            (replica.folder / LAUNCH_FILE).write_bytes(msgspec.json.encode(held))
             order = self._launcher.prepare(held, gang, replica.folder)
             files.put(Path(order.traces.home), held.start, self._members(held.start))
             replica.start(order)
@@ -278,6 +251,8 @@ class Node:
         def report() -> None:
             del self._running[held.launch.id]
             ending = replica.finish() or Exit(KILLED, "its keeper process was killed")
+            if not replica.was_started:
+                ending = Exit(COULD_NOT_START, failed_by_node("its keeper never began"), True)
             held.ended(*astuple(ending))
             log.info("%s ended with code %d", held.launch.id, held.status.exit_code)
             self.after_exit(held)
@@ -290,11 +265,7 @@ class Node:
 
 async def stop_replicas(folder: Path, most_grace_ms: int) -> None:
     """Stop what an agent left running. Its next start reports them as the node's doing."""
-    saved = _read(folder)
+    saved = read_saved(folder)
     fresh = Ledger(saved.ledger.node, boot_id(), saved.ledger.pool) if saved else Ledger("", "", 0)
     node = Node(folder, LaunchOptions(), fresh)
     await node.abort_all("was stopped by `gangline down`", most_grace_ms)
-
-
-def _read(folder: Path) -> _Saved | None:
-    return load(folder / _LEDGER_FILE, _Saved)

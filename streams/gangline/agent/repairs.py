@@ -19,10 +19,10 @@ from gangline.agent.health.checker import Checker
 from gangline.agent.health.checks import When
 from gangline.agent.health.device_watch import DeviceWatch
 from gangline.agent.keeper import CUT_OFF
-from gangline.agent.launching.order import Order, sendable
+from gangline.agent.launching.order import OUTPUT, Order, sendable
 from gangline.agent.ledger import Held
 from gangline.agent.node import Node
-from gangline.agent.runner import KILLED, OUTPUT, Replica, last_words
+from gangline.agent.runner import KILLED, Replica, last_words
 from gangline.agent.storage import load, store
 from gangline.model import limits
 from gangline.model.commands import Repair
@@ -165,6 +165,8 @@ class Repairer:
         if ending and ending.aborted:
             timed_out = f"timed out after {self._options.timeout_s:g}s"
             return timed_out if ending.message == CUT_OFF else ending.message
+        if not self._command.was_started:
+            return "could not be started"
         if repair.reboot and (ending is None or ending.code in (KILLED, _TERMINATED)):
             return None  # a shutdown ends every process, the one that asked for it included
         if ending is None:

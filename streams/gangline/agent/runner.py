@@ -8,7 +8,6 @@ import os
 import shutil
 import socket
 import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,14 +19,16 @@ import psutil
 from gangline.agent import keeper
 from gangline.agent.launching import folders
 from gangline.agent.launching import order as files
+from gangline.agent.launching.nursery import Handover, Nursery
 from gangline.agent.launching.order import Entry, Exit, Order, Traces
 from gangline.agent.launching.traces import sweep
 from gangline.agent.storage import load
 from gangline.model.base import Refused
+from gangline.model.units import DAY
 
-OUTPUT = files.OUTPUT.name
 KILLED = 137
-KEEP_MS = 7 * 86_400_000
+KEEP_MS = 7 * DAY
+_nursery = Nursery(keeper.__file__)
 
 
 def traces_of(folder: Path) -> Traces:
@@ -86,7 +87,6 @@ class Replica:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.control: int | None = None
-        self._child: subprocess.Popen[bytes] | None = None
         self._asked: tuple[int, int] | None = None
 
     def prepare(self) -> None:
@@ -112,27 +112,22 @@ class Replica:
     def start(self, order: Order) -> None:
         (self.folder / files.UNSWEPT).touch()
         os.mkfifo(self.folder / files.CONTROL, 0o600)
-        held = os.open(self.folder / files.CONTROL, os.O_RDWR)
-        try:
+        with contextlib.ExitStack() as opened:
+
+            def kept(file: int) -> int:
+                opened.callback(os.close, file)
+                return file
+
+            appending = os.O_WRONLY | os.O_APPEND | os.O_CREAT
+            handover = Handover(
+                kept(os.open(self.folder, os.O_RDONLY)),
+                kept(os.memfd_create("order")),
+                kept(os.open(self.folder / files.OUTPUT, appending, 0o666)),
+                kept(os.open(self.folder / files.CONTROL, os.O_RDWR)),
+            )
+            os.pwrite(handover.order, msgspec.json.encode(order), 0)
             self.attach()
-            with (self.folder / OUTPUT).open("ab") as output:
-                self._child = subprocess.Popen(
-                    [sys.executable, "-P", keeper.__file__, str(held)],
-                    cwd=self.folder,
-                    env={
-                        key: os.environ[key] for key in ("HOME", "PYTHONPATH") if key in os.environ
-                    },
-                    stdin=subprocess.PIPE,
-                    stdout=output,
-                    stderr=output,
-                    pass_fds=[held],
-                    start_new_session=True,
-                )
-        finally:
-            os.close(held)
-        assert self._child.stdin
-        with self._child.stdin as stdin:
-            stdin.write(msgspec.json.encode(order))
+            _nursery.start_keeper(handover)
 
     def attach(self) -> bool:
         """Say whether its keeper lives. If so, `control` turns readable when that ends."""
@@ -184,8 +179,6 @@ class Replica:
     def finish(self) -> Exit | None:
         """Once the keeper is gone: how the replica ended, or None if the keeper was killed."""
         self._detach()
-        if self._child:
-            self._child.wait()
         return load(self.folder / files.EXIT, Exit)
 
     @property

@@ -1,6 +1,7 @@
 """Real containers under an agent's parts, with no Kafka."""
 
 import asyncio
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -140,7 +141,8 @@ def test_no_container_is_left_behind(host, podman, users, victim):
     async def act():
         await host.launch(WAIT, **inside(image, users[0]))
         assert is_left(host)
-        (keeper,) = [each for each in psutil.Process().children() if each.status() != "zombie"]
+        record = host.folder / "agent" / "launches" / LAUNCH / "process.json"
+        keeper = psutil.Process(json.loads(record.read_text())["session"])
         client = next(each for each in keeper.children() if each.name() == "podman")
         (client if victim == "client" else keeper).kill()
         if "agent" in victim:
