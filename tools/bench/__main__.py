@@ -14,6 +14,8 @@ from tools.bench import bursts, heartbeats, latency, peers, scaling, targets
 from tools.bench.rig import new_rig
 
 DEFAULT_PEERS = Path(__file__).resolve().parents[3] / "shared" / "peers"
+# Each round is hundreds of steps, so the broker is warm after fewer.
+SEPARATE_WARM_UPS = 3
 
 
 def burst(args):
@@ -30,7 +32,7 @@ def separate(args):
     with new_rig() as rig:
         rig.add_nodes(args.nodes)
         jobs = bursts.gangs(args.replicas, 1)
-        yield "separate", bursts.median_of(rig, lambda _: jobs, 0, 3)
+        yield "separate", bursts.median_of(rig, lambda _: jobs, SEPARATE_WARM_UPS, args.rounds)
         began, written = time.monotonic(), rig.cpu_seconds()["decider"]
         verify = [sys.executable, "-m", "gangline", "audit", "verify"]
         env = os.environ | {"GANGLINE_HOME": str(rig.home.path)}
@@ -44,7 +46,7 @@ def separate(args):
 def mixed(args):
     with new_rig() as rig:
         rig.add_nodes(args.nodes)
-        yield "mixed", bursts.mixed(rig, args.nodes, args.rounds)
+        yield "mixed", bursts.mixed(rig, args.nodes, args.warm_ups, args.rounds)
 
 
 def faults(args):
@@ -52,7 +54,7 @@ def faults(args):
         rig.add_nodes(2 * args.nodes, heartbeats.INTERVAL_MS)
         latency.fill(rig, 2 * args.nodes)
         yield "restart", latency.restarts(rig, args.samples)
-        yield "storm", latency.storm(rig, 2 * args.nodes)
+        yield "storm", latency.storms(rig, 2 * args.nodes, args.rounds)
 
 
 def beats(args):

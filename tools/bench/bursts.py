@@ -54,7 +54,7 @@ def mixed_jobs(rng, prefix, devices):
     return jobs
 
 
-def mixed(rig, nodes, rounds):
+def mixed(rig, nodes, warm_ups, rounds):
     """The pool is filled to 98%, and random jobs are cancelled until it is 90% full."""
     rng, devices = random.Random(1), nodes * DEVICES
     rig.client.apply_policy({"queues": {name: {"guarantee": "12.5%"} for name in QUEUES}})
@@ -69,6 +69,6 @@ def mixed(rig, nodes, rounds):
             leaving.append(row["id"])
     rig.cancel(leaving)
     result = median_of(
-        rig, lambda n: mixed_jobs(random.Random(n), "burst", 0.075 * devices), 1, rounds
+        rig, lambda n: mixed_jobs(random.Random(n), "burst", 0.075 * devices), warm_ups, rounds
     )
     return result | {"full": round(held / devices, 3)}

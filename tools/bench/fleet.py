@@ -158,7 +158,10 @@ class Fleet:
         began, lacking = self._fault(struck), sum(jobs.values())
         while lacking:
             lacking -= len(self._read()["stop"])
-        return time.monotonic() - began, len(jobs)
+        seconds = time.monotonic() - began
+        self.obey_until_quiet()
+        self._fault(struck, FaultKind.RECOVER)
+        return seconds, len(jobs)
 
     def beat(self):
         now, rota = time.monotonic(), self._rota

@@ -1,6 +1,7 @@
 """One thing at a time. Our samples and the floor's take turns, so both meet the same noise."""
 
 import random
+import statistics
 import time
 
 from tools.bench import floor
@@ -43,8 +44,13 @@ def restarts(rig, samples):
     return {"ours": percentiles_ms(ours[-samples:]), "floor": percentiles_ms(bare[-samples:])}
 
 
-def storm(rig, nodes):
-    names = [f"node-{n}" for n in random.Random(1).sample(range(nodes), nodes // 10)]
-    rig.fleet.call("obey_until_quiet", 2)
-    seconds, jobs = rig.fleet.call("time_storm", names)
-    return {"seconds": round(seconds, 3), "jobs": jobs}
+def storms(rig, nodes, rounds):
+    """A tenth of the nodes, others each time, which recover before the next."""
+    results = []
+    for seed in range(rounds):
+        names = [f"node-{n}" for n in random.Random(seed).sample(range(nodes), nodes // 10)]
+        rig.fleet.call("obey_until_quiet", 2)
+        results.append(rig.fleet.call("time_storm", names))
+    seconds, jobs = statistics.median_low(results)
+    each = [round(result[0], 3) for result in results]
+    return {"seconds": round(seconds, 3), "jobs": jobs, "rounds_s": each}

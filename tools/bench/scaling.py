@@ -1,6 +1,7 @@
 """Ten times the work through the code of the decider and the views, without Kafka."""
 
 import multiprocessing
+import statistics
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -18,13 +19,14 @@ from gangline.model.nodes import Heartbeat, NodeReport
 from gangline.model.requests import CancelJob, SubmitJob
 from gangline.processors.store import Store
 from gangline.wire.codec import Decoder, encode
+from gangline.wire.collector import keep_pauses_short
 from gangline.wire.commands import encode_commands
 from gangline.wire.journal import Cursor, decode_events, encode_step, fold
 from tools.bench.bursts import job
 from tools.bench.fleet import SILENT_MS, Node
 
 SMALL = {"nodes": 5000, "jobs": 4000, "gang size": 2000, "history": 3000}
-BATCH = 100
+BATCH, RUNS = 100, 3
 
 
 class _Pipeline:
@@ -62,6 +64,7 @@ def _submissions(count, replicas):
 
 
 def _measure(kind, size):
+    keep_pauses_short()
     if kind == "nodes":
         setting, work = [], _reports(size)
     elif kind == "history":
@@ -78,14 +81,16 @@ def _measure(kind, size):
         began, before = time.process_time(), process.memory_info().rss
         pipeline.take(work)
         grown = (process.memory_info().rss - before) / 2**20
-        return round(time.process_time() - began, 3), round(grown, 1)
+        return round(time.process_time() - began, 4), round(grown, 1)
 
 
 def tenfold():
     """For each kind of growth, the CPU seconds and added MiB of the small case and of the large."""
     spawning = multiprocessing.get_context("spawn")
+
+    def median(kind, size):
+        runs = [pool.submit(_measure, kind, size).result() for _ in range(RUNS)]
+        return [statistics.median(each) for each in zip(*runs, strict=True)]
+
     with ProcessPoolExecutor(1, spawning, max_tasks_per_child=1) as pool:
-        return {
-            kind: [pool.submit(_measure, kind, size * times).result() for times in (1, 10)]
-            for kind, size in SMALL.items()
-        }
+        return {kind: [median(kind, size), median(kind, 10 * size)] for kind, size in SMALL.items()}

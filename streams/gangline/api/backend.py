@@ -22,6 +22,9 @@ from gangline.wire.codec import encode
 from gangline.wire.topics import Topic
 
 PATIENCE_S = 30
+_SILENCES = (TimeoutError, KafkaError, Unreachable)
+_UNSTORED = "Kafka is not answering; the request may still arrive"
+_UNDECIDED = "no decider has answered; the request is stored and will be carried out when one runs"
 
 
 class Site(NamedTuple):
@@ -62,22 +65,21 @@ class Backend:
         self, topic: Topic, requests: Sequence[tuple[State, JobRequest | AdminRequest]]
     ) -> list[Answer]:
         """Send each request to its pool, and return once the views hold every answer."""
-        async with self.patiently(503, "Kafka is not answering; the request may still arrive"):
-            name = self.bus.name(topic)
-            sent = [
-                await self.producer.send(name, encode(request), partition=state.pool.number)
-                for state, request in requests
-            ]
-            await asyncio.gather(*sent)
-        answers = []
-        late = (
-            "no decider has answered; the request is stored and will be carried out when one runs"
-        )
-        async with self.patiently(504, late):
-            for state, request in requests:
-                while request.request not in state.answers:
-                    await self.views.advanced()
-                answers.append(state.answers[request.request])
+        name, stored, answers = self.bus.name(topic), False, []
+        try:
+            async with asyncio.timeout(PATIENCE_S):
+                sent = [
+                    await self.producer.send(name, encode(request), partition=state.pool.number)
+                    for state, request in requests
+                ]
+                await (sent[0] if len(sent) == 1 else asyncio.gather(*sent))
+                stored = True
+                for state, request in requests:
+                    while request.request not in state.answers:
+                        await self.views.advanced()
+                    answers.append(state.answers[request.request])
+        except _SILENCES as error:
+            raise (Failure(504, _UNDECIDED) if stored else Failure(503, _UNSTORED)) from error
         return answers
 
     async def order(self, topic: Topic, state: State, request: JobRequest | AdminRequest) -> None:
@@ -92,5 +94,5 @@ class Backend:
         try:
             async with asyncio.timeout(seconds):
                 yield
-        except (TimeoutError, KafkaError, Unreachable) as error:
+        except _SILENCES as error:
             raise Failure(status, problem) from error

@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import re
-import uuid
+import secrets
 from collections.abc import Iterator
 from typing import Any
 
@@ -74,7 +74,7 @@ def fields_of(document: object) -> Iterator[f.Fields]:
 
 
 def request_id(request: Request) -> str:
-    key = request.headers.get("idempotency-key") or uuid.uuid4().hex
+    key = request.headers.get("idempotency-key") or secrets.token_hex(16)
     if not re.fullmatch(r"[\x21-\x7e]{1,100}", key):
         raise Failure(400, "Idempotency-Key: must be 1 to 100 visible ASCII characters")
     # With the route and the user, so that a key used for another request is not taken for a retry.

@@ -189,9 +189,9 @@ def run_until_signalled(
     work: Callable[[], Coroutine[Any, Any, None]], part: str, cluster: str
 ) -> None:
     import asyncio
-    import gc
     import logging
 
+    from gangline.wire.collector import keep_pauses_short
     from gangline.wire.logs import start_logging
     from gangline.wire.tasks import exit_soon, until_first_ends
 
@@ -207,9 +207,7 @@ def run_until_signalled(
         await until_first_ends(work(), stopping.wait())
 
     start_logging(part, cluster)
-    # The state is large and has no cycles: young collections stay short, and full ones are rare.
-    gc.freeze()
-    gc.set_threshold(2000, 2, 1000)
+    keep_pauses_short()
     try:
         asyncio.run(run())
     except Refused as refusal:

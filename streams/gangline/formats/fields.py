@@ -118,8 +118,10 @@ class Fields:
             self._given[plain] = (key, value)
 
     def take(self, key: str, parse: Callable[[object], T], default: D) -> T | D:
+        if not self._given:
+            return default
         self._known.append(key)
-        given = self._given.pop(_plain(key), None) if self._given else None
+        given = self._given.pop(_plain(key), None)
         if given is None or (value := given[1]) is None:
             return default
         try:

@@ -66,8 +66,10 @@ _SUBMIT = Contract(
 @route("POST", "/v1/jobs", Clearance.USER, _SUBMIT)
 async def submit(backend: Backend, request: Request) -> Response:
     """All are queued, or none."""
-    with fields_of(dict(request.query_params)) as query:
-        dry_run, with_notes = (query.take(key, f.flag, False) for key in ("dry_run", "notes"))
+    dry_run = with_notes = False
+    if request.scope["query_string"]:
+        with fields_of(dict(request.query_params)) as query:
+            dry_run, with_notes = (query.take(key, f.flag, False) for key in ("dry_run", "notes"))
     caller, key, body = caller_of(request), request_id(request), await read_body(request)
     is_yaml = "yaml" in request.headers.get("content-type", "")
     specs, notes = await read_aside(caller.user, len(body), lambda: _read(body, is_yaml))
