@@ -13,7 +13,6 @@ from gangline.cli.output import AsJson, Brokers, show
 from gangline.cli.parts import run_until_signalled
 from gangline.local.home import Home
 from gangline.model import limits
-from gangline.model.base import Refused
 
 app = typer.Typer()
 
@@ -137,8 +136,6 @@ def agent(
     """Run replicas on this host. They go on running if the agent is stopped."""
     import asyncio
 
-    import msgspec
-
     from gangline.agent import host
     from gangline.agent.agent import Agent, AgentOptions
     from gangline.agent.devices.inventory import Inventory, discover, emulate
@@ -147,12 +144,13 @@ def agent(
     from gangline.agent.launcher import LaunchOptions, scratch_problem
     from gangline.agent.launching.order import Engine
     from gangline.agent.launching.output import LEAST_BYTES
+    from gangline.agent.offer import with_devices
     from gangline.agent.repairs import RepairOptions
     from gangline.formats import fields as f
     from gangline.formats.shapes import amounts
     from gangline.local.accounts import own_account
     from gangline.local.joining import agent_settings
-    from gangline.model.nodes import Device, Registration
+    from gangline.model.nodes import Registration
     from gangline.model.units import parse_cpu, parse_duration, parse_memory
     from gangline.model.validation import name_problems
 
@@ -206,8 +204,7 @@ def agent(
         flags.complain("scratch", problem)
     checks = CheckOptions(
         flags.take("check", f.each(parse_check), []),
-        # The home does not exist before the first start.
-        [*map(Path, disk or [])] or [next(filter(Path.exists, [home.path, *home.path.parents]))],
+        [*map(Path, disk or [])] or [home.nearest_existing()],
         [*map(Path, mount or [])],
         infiniband_port or [],
         flags.take("min-free", f.within(parse_memory, 0, limits.MEMORY_MIB), 0),
@@ -241,27 +238,7 @@ def agent(
 
     def take_stock(roster_file: Path | None) -> tuple[Inventory, Registration]:
         found = asyncio.run(discover(roster_file)) if devices is None else emulate(devices, node)
-        # A lost device cannot say what it is, and the first one's model names the node's product.
-        usual = next((chip.model for chip in found.chips if chip.model), "")
-        whole = msgspec.structs.replace(
-            offer,
-            devices=[
-                Device(
-                    index,
-                    model or chip.model or usual,
-                    npu_cores,
-                    chip.board,
-                    chip.address,
-                    chip.super_id,
-                )
-                for index, chip in enumerate(found.chips)
-            ],
-            labels=found.labels() | offer.labels,
-        )
-        try:
-            return found, msgspec.convert(msgspec.to_builtins(whole), Registration)
-        except msgspec.ValidationError as error:
-            raise Refused(f"the monitor would refuse this node: {error}") from error
+        return found, with_devices(offer, found, model, npu_cores)
 
     if inspect:
         show(asyncio.run(inspect_host(*take_stock(None), checks)), as_json, host_page)

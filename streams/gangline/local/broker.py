@@ -82,6 +82,7 @@ def prepare_broker(home: Home, broker: Broker) -> list[str]:
         cluster_id = base64.urlsafe_b64encode(b"\0" + uuid.uuid4().bytes[1:]).decode().rstrip("=")
         command = [
             *jvm,
+            "-XX:TieredStopAtLevel=1",  # it ends before better code would pay
             "kafka.tools.StorageTool",
             "format",
             "-t",

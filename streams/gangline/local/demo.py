@@ -15,9 +15,10 @@ from gangline.audit.live import verify_cluster
 from gangline.audit.source import export
 from gangline.local import training
 from gangline.local.home import Home
-from gangline.local.supervisor import Supervisor, UpOptions, running_cluster
+from gangline.local.plan import UpOptions
+from gangline.local.supervisor import Supervisor, running_cluster
 from gangline.model.base import Refused
-from gangline.wire.api_client import FINAL_STATES, Client, Json
+from gangline.wire.api_client import FINAL_STATES, Json
 
 T = TypeVar("T")
 NODES, DEVICES, REPLICAS = 4, 2, 3
@@ -40,7 +41,7 @@ def run_demo(tell: Callable[[str], None], journal: Path | None) -> dict[str, Any
 class _Story:
     def __init__(self, supervisor: Supervisor, tell: Callable[[str], None]) -> None:
         self._supervisor, self._tell, self._home = supervisor, tell, supervisor.home
-        self._client = Client(self._home.api_file.read_text(), self._home.token())
+        self._client = self._home.own_client()
         self._shown: dict[tuple[str, int], int] = {}
 
     def play(self) -> dict[str, Any]:

@@ -62,6 +62,10 @@ class Home:
             raise Refused(f"cannot create {path}: {error.strerror}") from error
         return path
 
+    def nearest_existing(self) -> Path:
+        """Itself, or before the first start the folder in which it will be made."""
+        return next(filter(os.path.exists, [self.path, *self.path.parents]))
+
     @contextlib.contextmanager
     def lock(self, name: str, refusal: str) -> Iterator[None]:
         import filelock
@@ -121,8 +125,9 @@ class Home:
                 return login.client()
         return self.own_client(url)
 
-    def own_client(self, url: str) -> Client:
+    def own_client(self, url: str | None = None) -> Client:
         """With the token file, trusting whatever authority this home's API serves."""
+        url = url or self.api_file.read_text()
         token, pin = split_pin(self.token())
         if not pin and url.startswith("https:") and self.api_authority_file.exists():
             pin = fingerprint(self.api_authority_file.read_bytes())

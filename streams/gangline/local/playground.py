@@ -37,7 +37,7 @@ def keep_demo(ready: Callable[[dict[str, str]], None], journal: Path | None) -> 
         running_cluster(Home(Path(folder)), OPTIONS) as supervisor,
     ):
         home = supervisor.home
-        client = home.own_client(home.api_file.read_text())
+        client = home.own_client()
         client.apply_policy(POLICY)
 
         def announce() -> None:

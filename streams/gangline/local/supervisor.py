@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -15,8 +16,7 @@ from gangline.local.accounts import own_account
 from gangline.local.home import Home
 from gangline.local.lost_time import note_restore_if_marked
 from gangline.local.parts import BROKER, GANGLINE, SUPERVISOR, Part, already_up, record_parts
-from gangline.local.plan import UpOptions as UpOptions
-from gangline.local.plan import plan_cluster
+from gangline.local.plan import UpOptions, plan_cluster
 from gangline.local.ports import LOOPBACK
 from gangline.local.shutdown import SUPERVISED, stop_parts, stop_replicas
 from gangline.model.base import Refused
@@ -64,7 +64,8 @@ class _Child:
             if self.part.state == "starting" and (is_ready or self._ready_file.exists)():
                 self.part.state = "running"
             if self.log.exists() and self.log.stat().st_size > LOG_BYTES:
-                self.log.with_suffix(".log.1").write_bytes(self.log.read_bytes())
+                with contextlib.suppress(OSError):  # on a full disk, the room matters more
+                    shutil.copyfile(self.log, self.log.with_suffix(".log.1"))
                 os.truncate(self.log, 0)
         elif status == 0:
             self.part.state = "stopped"  # an agent that was told to shut down
@@ -115,20 +116,28 @@ class Supervisor:
             self._run(f"agent-{name}", command, cluster.agent_settings)
         self._wait_until_running()
         if options.listen:  # the certificate must be good for the address
-            home.own_client(home.api_file.read_text()).status()
+            home.own_client().status()
         self._own.state = "running"
         self.tend()
 
     def tend(self) -> None:
         for name, child in self._children.items():
             child.tend(self._broker_listens if name == BROKER else None)
-        parts = [self._own, *(child.part for child in self._children.values())]
-        if (summary := [(part.pid, part.state) for part in parts]) != self._recorded:
-            record_parts(self.home, parts)
-            self._recorded = summary
+        if (summary := [(part.pid, part.state) for part in self._parts]) != self._recorded:
+            try:
+                record_parts(self.home, self._parts)
+                self._recorded = summary
+            except OSError:
+                # A full disk ends the broker too, which is when a supervisor is most needed.
+                if self._own.state != "running":
+                    raise
+
+    @property
+    def _parts(self) -> list[Part]:
+        return [self._own, *(child.part for child in self._children.values())]
 
     def stop(self) -> None:
-        record_parts(self.home, [self._own, *(child.part for child in self._children.values())])
+        record_parts(self.home, self._parts)
         stop_parts(self.home)
         stop_replicas(self.home)
         for child in self._children.values():

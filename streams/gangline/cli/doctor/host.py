@@ -5,7 +5,6 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 
 import psutil
 
@@ -29,9 +28,8 @@ def check_java() -> Iterator[Finding]:
 
 
 def check_disk(home: Home) -> Iterator[Finding]:
-    # The home does not exist before the first start.
-    folder = next(filter(os.path.exists, [home.path, *home.path.parents]))
-    if not (Path.is_dir(folder) and os.access(folder, os.W_OK | os.X_OK)):
+    folder = home.nearest_existing()
+    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
         advice = "Run as its owner, or set GANGLINE_HOME to a folder of your own."
         yield Finding("disk", Result.FAILED, f"{folder} is not a folder that you can write", advice)
         return
