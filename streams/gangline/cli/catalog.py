@@ -57,7 +57,7 @@ TASKS: dict[str, dict[str, tuple[str, str]]] = {
         "whoami": ("access", "Show which cluster you use, and as whom."),
         "token": ("access:token_app", "Create, list and revoke tokens."),
         "hosts": ("hosts:app", "List and revoke enrolled hosts."),
-        "policy": ("nodes:policy_app", "Show or change queues, time-outs and fault codes."),
+        "policy": ("policy:app", "Show or change queues, time-outs and fault codes."),
         "webhooks": ("webhooks", "Check and test notifications."),
     },
     "Account and experiment": {

@@ -91,6 +91,15 @@ class Logs:
     async def whole(self, rank: int) -> bytes:
         return b"".join([piece async for piece in self.read(rank)])
 
+    async def all_whole(self, ranks: Sequence[int]) -> list[bytes]:
+        slots = asyncio.Semaphore(READ_AT_ONCE)
+
+        async def one(rank: int) -> bytes:
+            async with slots:
+                return await self.whole(rank)
+
+        return await asyncio.gather(*map(one, ranks))
+
     async def print_one(self, rank: int, descriptor: int = 1) -> None:
         await self._print(rank, descriptor, Harmless() if os.isatty(descriptor) else Exact(), None)
 

@@ -52,8 +52,8 @@ def logs(
     if as_json:
         results = [
             {"job": row["id"], "attempt": attempt, "replica": rank}
-            | {"output": asyncio.run(reader.whole(rank)).decode(errors="replace")}
-            for rank in ranks
+            | {"output": output.decode(errors="replace")}
+            for rank, output in zip(ranks, asyncio.run(reader.all_whole(ranks)), strict=True)
         ]
         show(results if every else results[0], True, str)
     else:

@@ -1,5 +1,7 @@
 """The `gangline` command. Until it knows which command to run, it imports only Typer."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -75,6 +77,9 @@ def _options(
 
 
 def main() -> None:
+    # Imports and long answers make many objects and no garbage, so collections would find nothing.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -22,6 +22,8 @@ Brokers = Annotated[
 def plain(value: object) -> str:
     """With nothing in it that a terminal would obey."""
     text = "" if value is None else str(value)
+    if text.isprintable():  # much the quicker test
+        return text
     return CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
@@ -34,13 +36,22 @@ def show(result: Any, as_json: bool, describe: Callable[[Any], str]) -> None:
 def json_text(result: Any) -> str:
     """JSON allows some characters in a string that a terminal obeys, so those are escaped too."""
     text = msgspec.json.encode(result).decode()
+    if text.isascii() and "\x7f" not in text:
+        return text
     return CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    cells = [list(headings), *([plain(cell) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    columns = [_padded(column) for column in zip(headings, *rows, strict=True)]
+    return "\n".join(["  ".join(row).rstrip() for row in zip(*columns, strict=True)])
+
+
+def _padded(column: Sequence[object]) -> list[str]:
+    texts = ["" if cell is None else str(cell) for cell in column]
+    if not "".join(texts).isprintable():
+        texts = list(map(plain, texts))
+    width = max(map(len, texts))
+    return [text.ljust(width) for text in texts]
 
 
 def note(message: str) -> None:
