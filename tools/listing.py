@@ -3,6 +3,7 @@
 python -m tools.listing [JOBS]
 """
 
+import asyncio
 import sys
 import tempfile
 import time
@@ -39,6 +40,7 @@ def filled(folder, count):
             story.state.changes.jobs[str(n)] = replace(
                 job, id=str(n), serial=n, spec=spec, user=f"u{n % 50}"
             )
+        story.state.pool.submissions = n
         store.save(story.state, Cursor())
     pool = SimpleNamespace(state=story.state, store=store, partition=0, cursor=Cursor())
     return Views(None, [pool], folder)
@@ -47,7 +49,7 @@ def filled(folder, count):
 def listed(views, **filters):
     rows, before, wanted = [], [], JobFilter(**{"states": FINISHED} | filters)
     while before is not None and len(rows) < FINISHED_IN_TABLE:
-        page, before = views.list_jobs(wanted, FINISHED_IN_TABLE - len(rows), before)
+        page, before = asyncio.run(views.list_jobs(wanted, FINISHED_IN_TABLE - len(rows), before))
         rows += page
     return rows
 
@@ -66,13 +68,14 @@ def main(count):
             "jobs --queue rare": lambda: listed(views, queue="rare"),
             "jobs --project rare": lambda: listed(views, project="rare"),
             "jobs --search rare": lambda: listed(views, search="rare"),
+            "jobs --search rar (a second search)": lambda: listed(views, search="rar"),
             "show rare-1": lambda: views.find_jobs("rare-1", "u2"),
             "show 1": lambda: views.find_jobs("1"),
         }
         for label, ask in questions.items():
             began = time.thread_time()
             rows = len(ask())
-            print(f"{label:32}{rows:3} rows {1000 * (time.thread_time() - began):10,.1f} ms")
+            print(f"{label:36}{rows:3} rows {1000 * (time.thread_time() - began):10,.1f} ms")
         views.followers[0].store.close()
 
 

@@ -1,7 +1,6 @@
 """What the core would do with submissions, on a copy of the state."""
 
-import asyncio
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from typing import Any
 
 import msgspec
@@ -9,6 +8,7 @@ from msgspec import Struct
 
 from gangline.agent.environment import planned_variables
 from gangline.agent.rendezvous import rank_table
+from gangline.api.aside import on_a_copy
 from gangline.core.commands import gangs_to_publish, issue_commands
 from gangline.core.jobs.arrays import members_of_array
 from gangline.core.jobs.members import members_of
@@ -20,8 +20,6 @@ from gangline.model.base import Refused
 from gangline.model.commands import Start
 from gangline.model.events import NodesClaimed
 from gangline.model.requests import SubmitJob
-from gangline.processors import snapshots
-from gangline.wire.journal import Cursor
 from gangline.wire.wall_clock import now_ms
 
 # Some variables list the whole gang, so all of them together grow with its square.
@@ -52,20 +50,22 @@ class Trial(Struct):
     notes: list[str] = []
 
 
-async def try_out(requests: list[tuple[State, SubmitJob]]) -> list[Trial]:
-    trials: dict[str, Trial] = {}
-    for state in dict.fromkeys(state for state, _ in requests):
-        own = [each for pool, each in requests if pool is state]
-        # Only packing must see the state stand still.
-        trials |= (
-            await asyncio.to_thread(_Rehearsal, snapshots.pack(state, Cursor()), own)
-        ).results
-    return [trials[each.request] for _, each in requests]
+async def try_out(requests: list[tuple[State, SubmitJob]]) -> list[msgspec.Raw]:
+    """A `Trial` for each."""
+    states = dict.fromkeys(state for state, _ in requests)
+
+    def rehearse() -> list[Trial]:
+        trials: dict[str, Trial] = {}
+        for state in states:
+            trials |= _Rehearsal(state, [each for pool, each in requests if pool is state]).results
+        return [trials[each.request] for _, each in requests]
+
+    return msgspec.json.decode(await on_a_copy(states, rehearse), type=list[msgspec.Raw])
 
 
 class _Rehearsal:
-    def __init__(self, packed: bytes, requests: list[SubmitJob]) -> None:
-        self._state = copy = snapshots.unpack(packed)[0]
+    def __init__(self, copy: State, requests: list[SubmitJob]) -> None:
+        self._state = copy
         copy.changes = changes = Changes()
         events = step(copy, now_ms(), requests)
         self._claims = {each.job: each for each in events if isinstance(each, NodesClaimed)}
@@ -75,7 +75,11 @@ class _Rehearsal:
         ):
             for start in command.start:
                 self._starts[start.job].append((command.node, start))
-        self._jobs, self._row, self._room = copy.jobs | changes.jobs, job_rows(copy), VARIABLE_BYTES
+        self._jobs, self._row, self._room = (
+            ChainMap(changes.jobs, copy.jobs),
+            job_rows(copy),
+            VARIABLE_BYTES,
+        )
         self.results = {
             each.request: self._result(self._jobs[copy.answers[each.request].job or ""])
             for each in requests

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gangline.api.backend import Backend
 from gangline.api.calls import NODE_PATIENCE_S, call
 from gangline.api.http import Failure
-from gangline.core.rows import replica_rows
+from gangline.core.rows import replica_row
 from gangline.model.events import Presence
 from gangline.model.programs import output_path
 from gangline.processors.views import Found
@@ -39,7 +39,7 @@ def source_of(found: Found, attempt: int, rank: int) -> Source | None:
     job = found.job
     if attempt >= len(job.attempts) or rank >= job.attempts[attempt].size:
         return None
-    replica = replica_rows(job, attempt)[rank]
+    replica = replica_row(job, attempt, rank)
     role = next(each for each in job.spec.roles if each.name == replica.role)
     path = output_path(
         role.program.output,

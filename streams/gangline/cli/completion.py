@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from gangline.client import Client, Json
+from gangline.client import Client
 from gangline.local.home import Home
 from gangline.model.base import Refused
 
@@ -32,7 +32,7 @@ def completion(shell: Literal["bash", "zsh", "fish"]) -> None:
 def complete_job(incomplete: str) -> list[str]:
     return _names(
         lambda client: [
-            row
+            row["name"]
             for state in ("active", "finished")
             for row in client.jobs(MOST_JOBS, state=state, search=incomplete or None)
         ]
@@ -40,22 +40,22 @@ def complete_job(incomplete: str) -> list[str]:
 
 
 def complete_node() -> list[str]:
-    return _names(lambda client: client.nodes())
+    return _names(lambda client: client.request("GET", "node-names"))
 
 
 def complete_queue() -> list[str]:
-    return _names(lambda client: client.queues())
+    return _names(lambda client: [row["name"] for row in client.queues()])
 
 
-def _names(rows_from: Callable[[Client], list[Json]]) -> list[str]:
+def _names(ask: Callable[[Client], list[str]]) -> list[str]:
     from gangline.cli.patience import in_background
 
     try:
-        rows = in_background(lambda: rows_from(Home().client())).result(PATIENCE_S)
+        names = in_background(lambda: ask(Home().client())).result(PATIENCE_S)
     except (Refused, TimeoutError):
         return []
     # The shell puts these on the command line unquoted.
-    return sorted({row["name"] for row in rows if re.fullmatch(r"[\w./-]+", row["name"])})
+    return sorted({name for name in names if re.fullmatch(r"[\w./-]+", name)})
 
 
 JobName = Annotated[

@@ -137,7 +137,7 @@ def list_reservations(
     first, last = (span[key] and clock.read(span[key], 0) / 1000 for key in ("from", "until"))
 
     def describe(rows: list[Json]) -> str:
-        devices = sum(node["devices"] for node in client.nodes())
+        devices = client.status()["devices"]
         return plan_text(rows, devices, first or clock.now / 1000, last, clock.zone)
 
     show(rows, as_json, describe)

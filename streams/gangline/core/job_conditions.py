@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from gangline.core.records import Job
-from gangline.core.rows import JobRow, replica_rows
+from gangline.core.rows import JobRow, replica_row
 
 
 class Condition(Struct):
@@ -48,6 +48,6 @@ def first_failure(job: Job) -> FirstFailure | None:
     """Of the latest attempt in which a replica exited with an error of its own."""
     for number in reversed(range(len(job.attempts))):
         if failure := job.attempts[number].failure:
-            replica = replica_rows(job, number)[failure.rank]
+            replica = replica_row(job, number, failure.rank)
             return FirstFailure(number, failure.rank, replica.role, replica.node, failure.exit_code)
     return None

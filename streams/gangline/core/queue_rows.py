@@ -48,12 +48,8 @@ class Why(Struct):
 def queue_rows(state: State) -> list[QueueRow]:
     state.capacity.refresh()
     tree, turns, pool = state.queues, Turns(state, {}), state.pool
-    running = Counter(
-        name for job in state.usage.jobs for name in lineage(state.jobs[job].spec.queue)
-    )
-    waiting = Counter[str]()
-    for line in [*state.waiting.lines.values(), *state.waiting.claimants.values()]:
-        waiting.update(dict.fromkeys(lineage(line.queue), len(line.jobs)))
+    running = _with_ancestors(Counter([state.jobs[job].spec.queue for job in state.usage.jobs]))
+    waiting = _with_ancestors(Counter([line.queue for line in state.waiting.line_of.values()]))
     known = [
         name
         for name in ["default", *pool.policy.queues]
@@ -74,6 +70,13 @@ def queue_rows(state: State) -> list[QueueRow]:
         )
         for name in sorted({*known, *running, *waiting}, key=lineage)
     ]
+
+
+def _with_ancestors(by_queue: Counter[str]) -> Counter[str]:
+    total = Counter[str]()
+    for queue, count in by_queue.items():
+        total.update(dict.fromkeys(lineage(queue), count))
+    return total
 
 
 def why(state: State, job: Job, now: int) -> Why:

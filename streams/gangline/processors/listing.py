@@ -3,6 +3,8 @@
 from msgspec import Struct
 
 from gangline.core.records import Job
+from gangline.core.rows import shown_state
+from gangline.core.state import State
 from gangline.model.jobs import Outcome
 from gangline.model.queues import lineage
 
@@ -45,3 +47,7 @@ class JobFilter(Struct, frozen=True):
             and (self.search is None or self.search in job.name.lower())
             and (self.queue is None or self.queue in lineage(job.queue))
         )
+
+
+def admits_active(wanted: JobFilter, state: State, job: Job) -> bool:
+    return wanted.admits(Summary.of(job, shown_state(state, job)))

@@ -4,24 +4,23 @@ import asyncio
 import contextlib
 import heapq
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable
 from itertools import chain, islice, repeat
 from pathlib import Path
 from time import monotonic
 from typing import Any, NamedTuple
 
 from gangline.core.jobs.arrays import member_name
+from gangline.core.pools import pool_of_node
 from gangline.core.records import Job
-from gangline.core.rows import job_rows, job_state
 from gangline.core.state import State
 from gangline.model.jobs import JOB_ID
+from gangline.processors.finding import Finder
 from gangline.processors.follower import Follower
-from gangline.processors.listing import ACTIVE, FINISHED, JobFilter, Summary
+from gangline.processors.listing import JobFilter, admits_active
 from gangline.processors.store import LAST_SERIAL, Store
 from gangline.wire.bus import Bus
 
-# So that a search for something rare does not hold up other requests: it takes several pages.
-MOST_EXAMINED = 50_000
 SAVE_AFTER_S = 2
 
 
@@ -34,6 +33,7 @@ class Views:
     def __init__(self, bus: Bus, followers: list[Follower], folder: Path) -> None:
         self.folder = folder
         self._bus, self.followers = bus, followers
+        self._finders = [Finder(each) for each in followers]
         self.read = {each.partition: each.cursor.offset + 1 for each in followers}
         self._advanced, self._looking_up = asyncio.Event(), asyncio.Lock()
         self._ends: dict[Any, int] = {}
@@ -50,7 +50,10 @@ class Views:
                 consumer.seek(partition, offset)
             unsaved: dict[Follower, float] = {}
             while True:
-                for partition, records in (await consumer.getmany(timeout_ms=200)).items():
+                fetched = await consumer.getmany(timeout_ms=200)
+                for state in () if fetched else self.states:
+                    state.capacity.refresh()  # while all is quiet, so that no read has to
+                for partition, records in fetched.items():
                     follower = self.followers[partition.partition]
                     for record in records:
                         await follower.take(record)
@@ -86,15 +89,15 @@ class Views:
         ends = self._ends
         await self.until(lambda: all(self.read[each] >= end for each, end in ends.items()))
 
-    def list_jobs(
+    async def list_jobs(
         self, wanted: JobFilter, limit: int, before: list[int]
     ) -> tuple[list[Found], list[int] | None]:
         """A page, latest first, and the `before` of the next: for each pool, a serial."""
         bounds = chain(before, repeat(LAST_SERIAL))
-        pools = [
-            _page(each, wanted, limit, bound)
-            for each, bound in zip(self.followers, bounds, strict=False)
-        ]
+        pools = []
+        for state, finder, bound in zip(self.states, self._finders, bounds, strict=False):
+            jobs, reached = await finder.page(wanted, limit, bound)
+            pools.append(([Found(state, job) for job in jobs], reached))
         pages = [found for found, _ in pools]
         page = list(islice(heapq.merge(*pages, key=lambda each: -each.job.submitted), limit))
         taken, rest = Counter(each.state for each in page), []
@@ -125,57 +128,25 @@ class Views:
         return found
 
     def _named(self, wanted: JobFilter) -> list[Found]:
+        pools = list(zip(self.states, self._finders, strict=True))
         active = [
             Found(state, job)
-            for state in self.states
-            for job in active_jobs(state, wanted, LAST_SERIAL)
+            for state, finder in pools
+            for job in finder.active(wanted)
+            if admits_active(wanted, state, job)
         ]
-        return sorted(active, key=by_age) or self.list_jobs(wanted, 1, [])[0]
+        if active:
+            return sorted(active, key=_by_age)
+        ended = [
+            Found(state, job) for state, each in pools if (job := each.latest_finished(wanted))
+        ]
+        return sorted(ended, key=_by_age)[-1:]
 
     def pool_of_node(self, name: str) -> State | None:
-        """A node that has changed pool is also in its former one, as having left."""
-        states = [state for state in self.states if name in state.nodes]
-        return max(states, key=lambda state: state.nodes[name].version, default=None)
+        return pool_of_node(self.states, name)
 
 
-def active_jobs(state: State, wanted: JobFilter, before: int) -> list[Job]:
-    if wanted.states.isdisjoint(ACTIVE):
-        return []
-    ids: Iterable[str] = state.jobs
-    if wanted.name is not None:
-        ids = state.relations.named.get(wanted.name, ())
-    elif wanted.array is not None:
-        ids = state.relations.members.get(wanted.array, ())
-    row = job_rows(state)
-    return [
-        job
-        for job in map(state.jobs.__getitem__, ids)
-        if job.serial < before
-        and wanted.admits(Summary.of(job, row(job).state if job.tally else job_state(job)))
-    ]
-
-
-def _page(pool: Follower, wanted: JobFilter, limit: int, before: int) -> tuple[list[Found], int]:
-    """Also the serial below which there may be more, or 0."""
-    found: dict[int, Job | None] = {
-        job.serial: job for job in active_jobs(pool.state, wanted, before)
-    }
-    reached, matches = 0, 0
-    if not wanted.states.isdisjoint(FINISHED):
-        for seen, (serial, summary) in enumerate(pool.store.candidates(wanted, before)):
-            if matches == limit or seen == MOST_EXAMINED:
-                reached = serial + 1
-                break
-            if wanted.admits(summary):
-                found[serial], matches = None, matches + 1
-    serials = heapq.nlargest(limit + 1, (serial for serial in found if serial >= reached))
-    if len(serials) > limit:
-        reached = serials.pop() + 1
-    jobs = (found[serial] or pool.store.finished_job(serial) for serial in serials)
-    return [Found(pool.state, job) for job in jobs if job], reached
-
-
-def by_age(found: Found) -> tuple[int, int]:
+def _by_age(found: Found) -> tuple[int, int]:
     return found.job.submitted, found.job.serial
 
 

@@ -2,12 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from gangline.core.records import ABANDONED, Job, Node
+from gangline.core.pools import current_nodes
+from gangline.core.records import ABANDONED
 from gangline.core.state import State
 from gangline.model.hippo import MASTER_TAG
 from gangline.reports.nodes import node_row
@@ -16,35 +15,17 @@ from gangline.reports.slots import slot_row, summary_row
 from gangline.reports.terms import Stamp
 
 
-class Scene(NamedTuple):
-    """Who held what at one moment. Quick to take, and safe to read while the states move on."""
-
-    jobs: dict[str, Job]
-    nodes: dict[str, tuple[Node, State]]
-
-    @classmethod
-    def of(cls, states: Sequence[State]) -> "Scene":
-        scene = cls({}, {})
-        for state in states:
-            scene.jobs.update(state.jobs)
-            for name, node in state.nodes.items():
-                # A node that has changed pool is also in its former one, which is passed over.
-                if name not in scene.nodes or node.version > scene.nodes[name][0].version:
-                    copy = replace(node, replicas=node.replicas.copy(), faults=node.faults.copy())
-                    scene.nodes[name] = (copy, state)
-        return scene
-
-
-def build_report(name: str, states: Sequence[State], stamp: Stamp) -> Sequence[Struct]:
-    return list(report_rows(name, Scene.of(states), stamp))
-
-
-def report_rows(name: str, scene: Scene, stamp: Stamp) -> Iterator[Struct]:
+def build_report(name: str, states: Sequence[State], stamp: Stamp) -> list[Struct]:
     """`name` is a key of `COLUMNS`. Requests come oldest first, and nodes by name."""
-    jobs = scene.jobs
+    return list(_rows(name, states, stamp))
+
+
+def _rows(name: str, states: Sequence[State], stamp: Stamp) -> Iterator[Struct]:
+    jobs = {job.id: job for state in states for job in state.jobs.values()}
+    nodes = sorted(current_nodes(states), key=lambda each: each[1].name)
     counts = Counter(
         (replica.job, replica.role)
-        for node, _ in scene.nodes.values()
+        for _, node in nodes
         for replica in node.replicas.values()
         if replica.phase is not ABANDONED
     )
@@ -58,7 +39,7 @@ def report_rows(name: str, scene: Scene, stamp: Stamp) -> Iterator[Struct]:
         for job in sorted(jobs.values(), key=lambda job: (job.submitted, job.serial)):
             yield from (row for row in requests.get(job.id, ()) if row.req_tag != MASTER_TAG)
         return
-    for node, state in map(scene.nodes.__getitem__, sorted(scene.nodes)):
+    for state, node in nodes:
         held = [
             (replica, requests[replica.job][replica.role] if replica.job in requests else None)
             for replica in node.replicas.values()

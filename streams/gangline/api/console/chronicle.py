@@ -105,7 +105,7 @@ class Chronicle:
         if tuple(devices) != self._level[1:4] or not self._level.time:
             self._level = Level._make((now, *devices, *self._level.sums_at(now)))
             self._db.execute("REPLACE INTO levels VALUES (?, ?, ?, ?, ?, ?, ?)", self._level)
-        self._unsaved += sum(len(record.inputs) + len(record.events) for record in step)
+        self._unsaved += sum(1 + len(record.events) for record in step)
         if self._unsaved >= max(CHECKPOINT_EVERY_ITEMS, len(state.nodes) + len(state.jobs)):
             saved = (now, state.pool.step, snapshots.pack(state, self.cursor))
             self._db.execute("INSERT INTO checkpoints VALUES (?, ?, ?)", saved)

@@ -7,9 +7,10 @@ from msgspec import Meta, Struct
 from gangline.api.contract import Contract, Count, JobDocument, Key, Keys, whole
 from gangline.api.routes.jobs import FILTERS
 from gangline.core.job_conditions import FirstFailure
+from gangline.core.node_rows import FaultRow, NodeRow
 from gangline.core.queue_rows import QueueRow, Why
 from gangline.core.reservations.rows import ReservationRow
-from gangline.core.rows import FaultRow, JobRow, NodeRow, ReplicaRow
+from gangline.core.rows import JobRow, ReplicaRow
 from gangline.model.requests import Service
 
 MOST_JOBS, MOST_SKIPPED = 1000, 100_000
@@ -66,7 +67,6 @@ class Interruption(Struct):
 
 class JobPage(JobRow, kw_only=True):
     placement: list[ReplicaRow]
-    sizes: list[int]
     why: Why | None
     simulated: bool
     first_failure: FirstFailure | None

@@ -12,10 +12,13 @@ import sys
 from collections.abc import Iterable
 from itertools import islice, repeat
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import msgspec
 from aiokafka.errors import KafkaError
 
+from gangline.api.accounts import Accounts
+from gangline.api.answers import answer_line, refusal_line
 from gangline.api.console import questions as q
 from gangline.api.console.chronicle import Chronicle
 from gangline.api.console.overview import overview
@@ -29,9 +32,9 @@ from gangline.core.rows import JobRow, job_rows
 from gangline.core.state import State
 from gangline.model.base import Refused
 from gangline.model.jobs import JOB_ID
-from gangline.processors.store import LAST_SERIAL
-from gangline.processors.views import active_jobs
-from gangline.wire.bus import connect
+from gangline.processors.listing import admits_active
+from gangline.reports.usage.periods import Period
+from gangline.wire.bus import Bus, connect
 from gangline.wire.logs import start_logging
 from gangline.wire.settings import Settings
 
@@ -40,7 +43,7 @@ CATCH_UP_S = 1.0
 INTERRUPTIONS_LISTED = 200
 
 
-async def answer(pasts: list[Past], question: q.Question) -> object:
+async def answer(pasts: list[Past], question: q.ConsoleQuestion) -> object:
     at, chronicles = question.at, [past.chronicle for past in pasts]
     behind = [past for past in pasts if past.chronicle.state.pool.time <= at]
     await asyncio.gather(*(past.catch_up(CATCH_UP_S) for past in behind))
@@ -73,14 +76,11 @@ async def answer(pasts: list[Past], question: q.Question) -> object:
 
 
 def _jobs(chronicles: list[Chronicle], states: list[State], question: q.Jobs) -> list[JobRow]:
-    wanted, rows = question.wanted, [job_rows(state) for state in states]
+    wanted, rows = question.wanted, [job_rows(state, brief=True) for state in states]
     lists: list[Iterable[Job]] = []
     for chronicle, state in zip(chronicles, states, strict=True):
-        active = active_jobs(state, wanted, LAST_SERIAL)
-        lists += [
-            sorted(active, key=lambda job: -job.serial),
-            chronicle.finished_jobs(state, wanted),
-        ]
+        active = (job for job in reversed(state.jobs.values()) if admits_active(wanted, state, job))
+        lists += [active, chronicle.finished_jobs(state, wanted)]
     pooled = [zip(repeat(place // 2), jobs) for place, jobs in enumerate(lists)]
     latest = heapq.merge(*pooled, key=lambda each: (-each[1].submitted, -each[1].serial))
     page = islice(latest, question.skip, question.skip + question.limit)
@@ -95,24 +95,41 @@ def _find_job(chronicles: list[Chronicle], states: list[State], job_id: str) -> 
     raise Failure(404, f"no job had the id {job_id} at that time")
 
 
+class _Historian:
+    """Opens nothing before a question needs it, so that the caller hears of any refusal."""
+
+    def __init__(self, bus: Bus, folder: Path) -> None:
+        self._bus, self._folder = bus, folder / "history"
+        self._pasts: list[Past] = []
+        self._accounts = Accounts(bus, folder / "usage.sqlite")
+
+    async def answer(self, question: q.Question) -> object:
+        if isinstance(question, q.Usage):
+            period = Period(question.start, question.at, ZoneInfo(question.zone))
+            return await self._accounts.usage(question.by, period)
+        self._folder.mkdir(0o700, parents=True, exist_ok=True)
+        while len(self._pasts) < self._bus.layout.pools:
+            self._pasts.append(await Past.open(self._bus, self._folder, len(self._pasts)))
+        return await answer(self._pasts, question)
+
+
 async def serve(folder: Path) -> None:
     lines = asyncio.StreamReader(limit=2**20)
     await asyncio.get_running_loop().connect_read_pipe(
         lambda: asyncio.StreamReaderProtocol(lines), sys.stdin
     )
-    folder.mkdir(0o700, parents=True, exist_ok=True)
     async with connect(Settings.from_environment()) as bus:
-        pasts: list[Past] = []
+        historian = _Historian(bus, folder)
         while line := await asyncio.wait_for(lines.readline(), IDLE_S):
+            question: q.Question = msgspec.json.decode(line, type=q.Question)
             try:
-                while len(pasts) < bus.layout.pools:  # here, so that the caller hears a refusal
-                    pasts.append(await Past.open(bus, folder, len(pasts)))
-                status, value = 200, await answer(pasts, msgspec.json.decode(line, type=q.Question))
-            except Refused as error:
-                status, value = error.status if isinstance(error, Failure) else 503, error.problems
+                said = answer_line(await historian.answer(question))
+            except Refused as refusal:
+                said = refusal_line(refusal, 503)
             except KafkaError:
-                status, value = 503, ["Kafka is not answering, so the journal cannot be read"]
-            sys.stdout.buffer.write(b"%d %s\n" % (status, msgspec.json.encode(value)))
+                cause = "Kafka is not answering, so the journal cannot be read"
+                said = refusal_line(Refused(cause), 503)
+            sys.stdout.buffer.write(said)
             sys.stdout.buffer.flush()
 
 

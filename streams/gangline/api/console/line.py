@@ -1,4 +1,4 @@
-"""The API's end of the line to its historian, which it starts when it is first needed."""
+"""The API's end of the line to a historian, which it starts when it is first needed."""
 
 import asyncio
 import contextlib
@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from gangline.api.answers import STATUS_BYTES, checked_body
 from gangline.api.console.questions import Question
 from gangline.api.http import Failure
 from gangline.wire.settings import Settings
@@ -38,10 +39,7 @@ class HistoryLine:
             self._waiting -= 1
         if not answer:
             raise Failure(503, "the journal cannot be read; the API's log says why")
-        status, _, body = answer.partition(b" ")
-        if status != b"200":
-            raise Failure(int(status), *msgspec.json.decode(body))
-        return body
+        return checked_body(answer[:STATUS_BYTES], answer[STATUS_BYTES:])
 
     async def _exchange(self, line: bytes) -> bytes | None:
         """Whatever cuts an exchange short ends the process, lest its answer go to the next."""

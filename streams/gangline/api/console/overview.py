@@ -1,13 +1,14 @@
 """The whole cluster in as few bytes as will draw its map, and what in it needs a person."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
 from gangline.core.conditions import node_condition, repair_text, waits_for_a_person
 from gangline.core.explain import why_never
 from gangline.core.placement.room import accepts_work, faulty_devices
+from gangline.core.pools import current_nodes
 from gangline.core.records import RUNNING, Node
 from gangline.core.rows import job_state
 from gangline.core.state import State
@@ -29,7 +30,7 @@ def overview(states: list[State]) -> Json:
     racks: dict[str, list[tuple[str, str, str, list[str]]]] = {}
     reasons: dict[str, str] = {}
     concerns = [each for state in states for each in _pool_concerns(state)]
-    for state, node in _current_nodes(states):
+    for state, node in current_nodes(states):
         condition, reason = node_condition(node)
         jobs = list({each.job: None for each in node.replicas.values() if each.job in state.jobs})
         row = (node.name, condition, device_letters(node), jobs)
@@ -49,16 +50,6 @@ def overview(states: list[State]) -> Json:
         "concerns": concerns[:MOST_CONCERNS],
         "concern_count": len(concerns),
     }
-
-
-def _current_nodes(states: list[State]) -> Iterable[tuple[State, Node]]:
-    """A node that has changed pool is also in its former one, with an older version."""
-    latest: dict[str, tuple[State, Node]] = {}
-    for state in states:
-        for name, node in state.nodes.items():
-            if name not in latest or latest[name][1].version < node.version:
-                latest[name] = (state, node)
-    return latest.values()
 
 
 def is_installed(node: Node) -> bool:

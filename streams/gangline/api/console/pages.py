@@ -6,10 +6,12 @@ from gangline.api.console.overview import Json, device_letters
 from gangline.api.http import Failure
 from gangline.core.conditions import waits_for_a_person
 from gangline.core.job_conditions import first_failure
+from gangline.core.node_rows import fault_row, is_active, node_row
+from gangline.core.pools import pool_of_node
 from gangline.core.queue_rows import why
 from gangline.core.records import Fault, Job
 from gangline.core.reservations.rows import ReservationRow, reservation_row
-from gangline.core.rows import job_rows, node_row, replica_rows
+from gangline.core.rows import job_rows, replica_rows
 from gangline.core.state import State
 from gangline.formats.jobs import job_document
 from gangline.sim.machine import SIMULATED_LABEL
@@ -23,9 +25,8 @@ def job_page(state: State, job: Job, now: int, *, owned: bool) -> Json:
     placement = replica_rows(job, len(job.attempts) - 1) if job.attempts else []
     waits = job.outcome is None and not (job.open_attempt or job.tally)
     hosts = [state.nodes[replica.node] for replica in placement[:1]]
-    return asdict(job_rows(state)(job)) | {
+    return asdict(job_rows(state, brief=True)(job)) | {
         "placement": placement[:MOST_REPLICAS],
-        "sizes": [attempt.size for attempt in job.attempts],
         "why": why(state, job, now) if waits else None,
         "simulated": any(SIMULATED_LABEL in node.registration.labels for node in hosts),
         "first_failure": first_failure(job),
@@ -35,10 +36,8 @@ def job_page(state: State, job: Job, now: int, *, owned: bool) -> Json:
 
 
 def node_page(states: list[State], name: str) -> Json:
-    holders = [state for state in states if name in state.nodes]
-    if not holders:
+    if (state := pool_of_node(states, name)) is None:
         raise Failure(404, f"no node is named {name}")
-    state = max(holders, key=lambda state: state.nodes[name].version)
     node, catalogue = state.nodes[name], state.capacity.catalogue
     row, product = node_row(state, node), catalogue.product_of(node.registration)
     users: dict[int, list[str]] = {}
@@ -56,7 +55,7 @@ def node_page(states: list[State], name: str) -> Json:
             | {"jobs": list(dict.fromkeys(users.get(each.index, [])))}
             for each, letter in zip(node.registration.devices, device_letters(node), strict=True)
         ],
-        "jobs": list(map(job_rows(state), (state.jobs[job] for job in row.jobs))),
+        "jobs": list(map(job_rows(state, brief=True), (state.jobs[job] for job in row.jobs))),
         "faults": [fault_entry(fault) for fault in node.faults.values()],
         "repairs": [
             asdict(past) | {"time": past.time / 1000} for past in node.repairs[-MOST_REPAIRS:]
@@ -76,14 +75,4 @@ def calendar(states: list[State], now: int, start: int, end: int) -> list[Reserv
 
 
 def fault_entry(fault: Fault) -> Json:
-    tally, levels = fault.tally, fault.verdict.levels
-    return {
-        "code": tally.code,
-        "device": tally.device,
-        "level": levels[-1] if levels else None,
-        "active": tally.ongoing or bool(levels),
-        "blocks": fault.blocks,
-        "count": tally.count,
-        "last_at": tally.last_at / 1000,
-        "message": tally.message,
-    }
+    return asdict(fault_row(fault)) | {"active": is_active(fault)}

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from gangline.api.caller import Caller
 from gangline.processors.listing import JobFilter
+from gangline.reports.usage.ledger import By
 
 
 class Asked(Struct, tag=True):
@@ -46,4 +47,13 @@ class NodePage(Asked):
     node: str
 
 
-Question = Series | Interruptions | Overview | Queues | Calendar | Jobs | JobPage | NodePage
+class Usage(Asked):
+    """From `start` until `at`."""
+
+    start: int
+    zone: str
+    by: By
+
+
+ConsoleQuestion = Series | Interruptions | Overview | Queues | Calendar | Jobs | JobPage | NodePage
+Question = ConsoleQuestion | Usage

@@ -10,8 +10,8 @@ from prometheus_client import CollectorRegistry, Gauge
 from gangline.api.console import overview as o
 from gangline.api.metrics.flow import Flow
 from gangline.core.conditions import node_condition, waits_for_a_person
+from gangline.core.pools import pool_of_node
 from gangline.core.queue_rows import queue_rows
-from gangline.core.records import Node
 from gangline.core.rows import job_state
 from gangline.core.state import State
 from gangline.model.levels import Level
@@ -62,16 +62,16 @@ class Census:
             self._outage.labels(pool.number).set(pool.outage_since is not None)
             self._held_back.labels(pool.number).set(len(state.held_back))
             self._last_step.labels(pool.number).set(pool.time / 1000)
-            await self._count_nodes(state, [each for each in states if each is not state])
+            await self._count_nodes(state, states)
             self._count_queues(state, flow)
             await self._count_jobs(state, flow, now)
 
-    async def _count_nodes(self, state: State, others: list[State]) -> None:
+    async def _count_nodes(self, state: State, states: Sequence[State]) -> None:
         nodes = Counter(dict.fromkeys(_NODE_STATES, 0))
         levels = Counter(dict.fromkeys([each.value for each in Level], 0))
         letters, isolated = Counter[str](), 0
         async for some in _in_turns(state.nodes.values()):
-            for node in [each for each in some if not _has_moved(each, others)]:
+            for node in [each for each in some if pool_of_node(states, each.name) is state]:
                 nodes[node_condition(node)[0]] += 1
                 if o.is_installed(node):
                     letters.update(o.device_letters(node))
@@ -106,12 +106,6 @@ class Census:
                     waits[job.spec.queue] = max(waits.get(job.spec.queue, 0), wait)
         _set(self._jobs, state.pool.number, jobs)
         _set(self._oldest, state.pool.number, waits)
-
-
-def _has_moved(node: Node, others: list[State]) -> bool:
-    return any(
-        node.name in each.nodes and each.nodes[node.name].version > node.version for each in others
-    )
 
 
 def _set(gauge: Gauge, pool: int, values: Mapping[str, float]) -> None:

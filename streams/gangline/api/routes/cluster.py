@@ -17,8 +17,9 @@ from gangline.api.fairness import read_aside
 from gangline.api.http import Failure, fields_of, json_in, read_body, reply, request_id
 from gangline.api.paging import LINK, PAGING, Page
 from gangline.api.routing import route
+from gangline.core.node_rows import notices
+from gangline.core.pools import current_nodes
 from gangline.core.queue_rows import QueueRow, queue_rows
-from gangline.core.rows import notices
 from gangline.formats.policy import amend_policy, policy_document
 from gangline.model.access import Clearance
 from gangline.model.base import Refused
@@ -38,6 +39,7 @@ class GapRow(Struct):
 class Status(Struct):
     version: str
     pools: int
+    devices: int
     notices: list[str]
     gaps: list[GapRow]
 
@@ -64,8 +66,9 @@ async def status(backend: Backend, request: Request) -> Response:
         for state in states
         for gap in state.pool.gaps
     ]
+    devices = sum(len(node.registration.devices) for _, node in current_nodes(states))
     told = [notice for state in states for notice in notices(state)]
-    return reply(Status(__version__, len(states), told, gaps))
+    return reply(Status(__version__, len(states), devices, told, gaps))
 
 
 @route("GET", "/v1/queues", Clearance.VIEWER, _QUEUES)

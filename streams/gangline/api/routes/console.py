@@ -6,10 +6,10 @@ import gzip
 import time
 from functools import cache, lru_cache
 
-import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
 
+from gangline.api.aside import on_a_copy
 from gangline.api.backend import Backend
 from gangline.api.caller import caller_of
 from gangline.api.console import contracts as c
@@ -18,7 +18,7 @@ from gangline.api.console.line import HistoryLine
 from gangline.api.console.overview import overview
 from gangline.api.console.pages import calendar, job_page, node_page
 from gangline.api.http import count, fields_of, reply
-from gangline.api.routes.jobs import find_job, in_full, take_filter
+from gangline.api.routes.jobs import find_job, in_full, job_reply, take_filter
 from gangline.api.routing import route
 from gangline.core.queue_rows import queue_rows
 from gangline.formats import fields as f
@@ -49,7 +49,12 @@ async def show_overview(backend: Backend, request: Request) -> Response:
     if (at := _only_moment(request)) is not None:
         return await _recall(backend, request, q.Overview(at))
     await backend.catch_up()
-    return _send(request, _overview(backend, _version(backend)))
+    try:
+        body = await asyncio.shield(_overview(backend, _version(backend)))
+    except Exception:
+        _overview.cache_clear()
+        raise
+    return await _send(request, body)
 
 
 @route("GET", "/v1/console/series", Clearance.VIEWER, c.SERIES)
@@ -112,7 +117,8 @@ async def show_job(backend: Backend, request: Request) -> Response:
         return await _recall(backend, request, q.JobPage(at, name, caller))
     await backend.catch_up()
     state, job = find_job(backend, name, caller.user)
-    return reply(job_page(state, job, now_ms(), owned=caller.owns(job.user)))
+    owned = caller.owns(job.user)
+    return await job_reply(state, job, lambda: job_page(state, job, now_ms(), owned=owned))
 
 
 @route("GET", "/v1/console/nodes/{node}", Clearance.VIEWER, c.NODE_PAGE)
@@ -130,24 +136,25 @@ def _version(backend: Backend) -> int:
 
 
 @lru_cache(maxsize=1)
-def _overview(backend: Backend, version: int) -> bytes:
+def _overview(backend: Backend, version: int) -> asyncio.Task[bytes]:
     """Worked out once, however many people are watching."""
-    return msgspec.json.encode(overview(backend.views.states))
+    states = backend.views.states
+    return asyncio.create_task(on_a_copy(states, lambda: overview(states)))
 
 
 @cache
 def _history(backend: Backend) -> HistoryLine:
-    return HistoryLine(backend.bus.settings, backend.folder / "history")
+    return HistoryLine(backend.bus.settings, backend.folder)
 
 
 async def _recall(backend: Backend, request: Request, question: q.Question) -> Response:
-    return _send(request, await _history(backend).ask(question))
+    return await _send(request, await _history(backend).ask(question))
 
 
-def _send(request: Request, body: bytes) -> Response:
+async def _send(request: Request, body: bytes) -> Response:
     headers = {"Vary": "Accept-Encoding"}
     if len(body) >= COMPRESS_FROM_BYTES and "gzip" in request.headers.get("accept-encoding", ""):
-        body, headers["Content-Encoding"] = gzip.compress(body, 1), "gzip"
+        body, headers["Content-Encoding"] = await asyncio.to_thread(gzip.compress, body, 1), "gzip"
     return Response(body, headers=headers, media_type="application/json")
 
 

@@ -1,9 +1,13 @@
 """Routes that tell of jobs."""
 
+from collections.abc import Callable
+
 import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
 
+from gangline.api.answers import json_reply
+from gangline.api.aside import on_a_copy
 from gangline.api.backend import Backend
 from gangline.api.caller import caller_of
 from gangline.api.contract import (
@@ -16,7 +20,9 @@ from gangline.api.paging import LIMIT, LINK, take_limit, with_link
 from gangline.api.routing import route
 from gangline.core.job_conditions import Condition, FirstFailure, conditions, first_failure
 from gangline.core.queue_rows import Why, why
+from gangline.core.records import Job
 from gangline.core.rows import JobRow, ReplicaRow, job_rows, replica_rows
+from gangline.core.state import State
 from gangline.formats import fields as f
 from gangline.formats.jobs import job_document
 from gangline.model.access import Clearance
@@ -24,6 +30,8 @@ from gangline.processors.listing import ACTIVE, FINISHED, JobFilter
 from gangline.processors.views import Found
 from gangline.wire.wall_clock import now_ms
 
+# Each distinct reason for waiting is a plan to make, so a page with more is written aside.
+MOST_REASONS_IN_PLACE = 8
 _STATES = {"active": ACTIVE, "finished": FINISHED} | {
     each: frozenset([each]) for each in sorted(ACTIVE | FINISHED)
 }
@@ -63,8 +71,12 @@ async def list_jobs(backend: Backend, request: Request) -> Response:
         before = query.take("before", lambda text: [count(n) for n in f.text(text).split("-")], [])
     await backend.catch_up()
     wanted = in_full(backend, wanted, caller_of(request).user)
-    found, rest = backend.views.list_jobs(wanted, limit, before)
-    response = reply(rows_of(found))
+    found, rest = await backend.views.list_jobs(wanted, limit, before)
+    lines = {state.waiting.line_of.get(job.id) for state, job in found}
+    if len(lines) > MOST_REASONS_IN_PLACE:
+        response = json_reply(await on_a_copy(backend.views.states, lambda: rows_of(found)))
+    else:
+        response = reply(rows_of(found))
     return with_link(response, request, before="-".join(map(str, rest))) if rest else response
 
 
@@ -94,7 +106,7 @@ async def show_job(backend: Backend, request: Request) -> Response:
     await backend.catch_up()
     caller = caller_of(request)
     state, job = find_job(backend, request.path_params["job"], caller.user)
-    row = job_rows(state)(job)
+    row = job_rows(state, brief=True)(job)
     details = JobDetails(
         **msgspec.structs.asdict(row),
         attempt=len(job.attempts) - 1 if job.attempts else None,
@@ -111,7 +123,12 @@ async def show_job(backend: Backend, request: Request) -> Response:
 async def explain(backend: Backend, request: Request) -> Response:
     await backend.catch_up()
     state, job = find_job(backend, request.path_params["job"], caller_of(request).user)
-    return reply(why(state, job, now_ms()))
+    return await job_reply(state, job, lambda: why(state, job, now_ms()))
+
+
+async def job_reply(state: State, job: Job, answer: Callable[[], object]) -> Response:
+    """To say when a waiting job will start is to plan for it, which in a large pool takes long."""
+    return json_reply(await on_a_copy([state], answer)) if job.queued else reply(answer())
 
 
 def find_job(backend: Backend, name_or_id: str, user: str | None = None) -> Found:
@@ -122,5 +139,5 @@ def find_job(backend: Backend, name_or_id: str, user: str | None = None) -> Foun
 
 
 def rows_of(found: list[Found]) -> list[JobRow]:
-    makers = {state: job_rows(state) for state in {state for state, _ in found}}
+    makers = {state: job_rows(state, brief=True) for state in {state for state, _ in found}}
     return [makers[state](job) for state, job in found]

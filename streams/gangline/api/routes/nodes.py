@@ -21,8 +21,8 @@ from gangline.api.contract import (
 from gangline.api.http import Failure, count, fields_of, read_json, reply, request_id
 from gangline.api.paging import LINK, PAGING, Page
 from gangline.api.routing import Handler, route
+from gangline.core.node_rows import NodeRow, node_row
 from gangline.core.records import Node
-from gangline.core.rows import NodeRow, node_row
 from gangline.core.state import State
 from gangline.core.upkeep import Upkeep, upkeep_of
 from gangline.formats import fields as f
@@ -82,10 +82,20 @@ async def list_nodes(backend: Backend, request: Request) -> Response:
         names, page = query.take("nodes", _node_list, None), Page(request, query)
     await backend.catch_up()
     if names is None:
-        names = _in_order(frozenset().union(*(each.nodes for each in backend.views.states)))
+        names = _all_names(backend)
     else:
         names = sorted({node.name for _, node in _find(backend, names)}, key=natural)
     return page.reply(names, str, lambda name: node_row(*_find(backend, [name])[0]), natural)
+
+
+@route("GET", "/v1/node-names", Clearance.VIEWER, Contract("Every node's name", list[str]))
+async def list_names(backend: Backend, request: Request) -> Response:
+    await backend.catch_up()
+    return reply(_all_names(backend))
+
+
+def _all_names(backend: Backend) -> list[str]:
+    return _in_order(frozenset().union(*(each.nodes for each in backend.views.states)))
 
 
 @lru_cache(maxsize=1)

@@ -1,34 +1,33 @@
 """The routes for usage and for Hippo's flat tables."""
 
 import asyncio
-import time
-from collections.abc import Iterator
 from functools import cache
 from typing import get_args
 
-import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
 
-from gangline.api.accounts import Accounts
+from gangline.api.answers import json_reply
+from gangline.api.aside import on_a_copy
 from gangline.api.backend import Backend
+from gangline.api.console.line import HistoryLine
+from gangline.api.console.questions import Usage
 from gangline.api.contract import (
     AnyOf,
     Contract,
     Key,
     shaped,
 )
-from gangline.api.http import Failure, fields_of, reply
+from gangline.api.http import Failure, fields_of
 from gangline.api.routing import route
 from gangline.formats import fields as f
 from gangline.model.access import Clearance
 from gangline.reports import columns as c
-from gangline.reports.tables import Scene, report_rows
+from gangline.reports.tables import build_report
 from gangline.reports.terms import Stamp
 from gangline.reports.usage.ledger import FIGURES, By
 from gangline.reports.usage.periods import read_period
-
-USAGE_PATIENCE_S = 100
+from gangline.wire.wall_clock import now_ms
 
 _USAGE_ROW = {
     "type": "object",
@@ -58,10 +57,9 @@ async def show_usage(backend: Backend, request: Request) -> Response:
         by: By = query.take("by", f.choice({each: each for each in get_args(By)}), "user")
         start, end = query.take("from", f.word, None), query.take("to", f.word, None)
         zone = query.take("timezone", f.word, "UTC")
-    period = await asyncio.to_thread(read_period, start, end, zone, round(1000 * time.time()))
-    late = "the journal is still being read, or Kafka is not answering; ask again in a while"
-    async with backend.patiently(503, late, USAGE_PATIENCE_S):
-        return reply(await _accounts(backend).usage(by, period))
+    period = await asyncio.to_thread(read_period, start, end, zone, now_ms())
+    question = Usage(period.end, period.start, str(period.zone), by)
+    return json_reply(await _accountant(backend).ask(question))
 
 
 @route("GET", "/v1/reports/{report}", Clearance.VIEWER, _TABLE)
@@ -70,16 +68,12 @@ async def show_report(backend: Backend, request: Request) -> Response:
     if (name := request.path_params["report"]) not in c.COLUMNS:
         raise Failure(404, f"no report is named {name}; there are {', '.join(c.COLUMNS)}, usage")
     await backend.catch_up()
-    stamp = Stamp(backend.bus.settings.cluster, round(time.time(), 3))
-    rows = report_rows(name, Scene.of(backend.views.states), stamp)
-    return Response(await asyncio.to_thread(_encoded, rows), media_type="application/json")
+    stamp = Stamp(backend.bus.settings.cluster, now_ms() / 1000)
+    states = backend.views.states
+    return json_reply(await on_a_copy(states, lambda: build_report(name, states, stamp)))
 
 
 @cache
-def _accounts(backend: Backend) -> Accounts:
-    return Accounts(backend.bus, backend.views.folder / "usage.sqlite")
-
-
-def _encoded(rows: Iterator[msgspec.Struct]) -> bytes:
-    """Row by row, since one call for all of them would keep every other thread waiting."""
-    return b"[%b]" % b",".join([msgspec.json.encode(row) for row in rows])
+def _accountant(backend: Backend) -> HistoryLine:
+    """Not the console's historian, which would answer nothing while this read a long journal."""
+    return HistoryLine(backend.bus.settings, backend.folder)

@@ -7,6 +7,8 @@ from msgspec.structs import asdict, replace
 from starlette.requests import Request
 from starlette.responses import Response
 
+from gangline.api.answers import json_reply
+from gangline.api.aside import on_a_copy
 from gangline.api.backend import Backend
 from gangline.api.caller import caller_of
 from gangline.api.contract import Contract, Key, ReservationDocument, ref, shaped
@@ -25,8 +27,6 @@ from gangline.model.base import Refused
 from gangline.model.requests import AddReservation, DeleteReservation, UpdateReservation
 from gangline.model.reservations import WEEK, ReservationSpec
 from gangline.model.units import SECOND
-from gangline.processors import snapshots
-from gangline.wire.journal import Cursor
 from gangline.wire.topics import Topic
 
 
@@ -97,7 +97,7 @@ async def add_reservation(backend: Backend, request: Request) -> Response:
         if other is not state and spec.name in other.calendar.open:
             raise Failure(409, f"name: pool {other.pool.number} has one named {spec.name}")
     order = AddReservation(request_id(request), caller.user, spec, caller.is_admin)
-    return reply(await _book(backend, state, order, dry_run), 201)
+    return await _book(backend, state, order, dry_run, 201)
 
 
 @route("PATCH", "/v1/reservations/{reservation}", Clearance.USER, _UPDATE)
@@ -112,7 +112,7 @@ async def update_reservation(backend: Backend, request: Request) -> Response:
     if _pool_of(backend, request, spec) is not state:
         raise Refused("queue: is in another pool; add a reservation there, and delete this one")
     order = UpdateReservation(request_id(request), caller.user, old.id, spec, caller.is_admin)
-    return reply(await _book(backend, state, order, dry_run))
+    return await _book(backend, state, order, dry_run, 200)
 
 
 @route("DELETE", "/v1/reservations/{reservation}", Clearance.USER, _DELETE)
@@ -131,18 +131,27 @@ def _is_dry_run(request: Request) -> bool:
 
 
 async def _book(
-    backend: Backend, state: State, order: AddReservation | UpdateReservation, dry_run: bool
-) -> ReservationRow:
-    if dry_run:
-        state, _ = snapshots.unpack(snapshots.pack(state, Cursor()))
+    backend: Backend,
+    state: State,
+    order: AddReservation | UpdateReservation,
+    dry_run: bool,
+    status: int,
+) -> Response:
+    def booked() -> ReservationRow:
+        if (found := state.calendar.named(order.spec.name)) is None:
+            raise Failure(409, "Idempotency-Key: was used before, for another reservation")
+        return _row(state, found)
+
+    def rehearse() -> ReservationRow:
         step(state, _clock().now, [order])
         if refusal := state.answers[order.request].refusal:
             raise Failure(409, refusal)
-    else:
-        await backend.order(Topic.JOBS, state, order)
-    if (booked := state.calendar.named(order.spec.name)) is None:
-        raise Failure(409, "Idempotency-Key: was used before, for another reservation")
-    return _row(state, booked)
+        return booked()
+
+    if dry_run:
+        return json_reply(await on_a_copy([state], rehearse), status)
+    await backend.order(Topic.JOBS, state, order)
+    return reply(booked(), status)
 
 
 def _pool_of(backend: Backend, request: Request, spec: ReservationSpec) -> State:

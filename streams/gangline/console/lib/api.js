@@ -9,7 +9,7 @@ const tabs = new BroadcastChannel("gangline");
 
 export const session = { caller: null, checking: true, problem: null };
 
-export class Problem extends Error {
+class Problem extends Error {
   constructor(status, problems) {
     super(problems.join("\n"));
     Object.assign(this, { status, problems });

@@ -174,7 +174,7 @@ function replicas(job) {
     ["Node", (replica) => nodeLink(replica.node)],
     ["Devices", (replica) => ranges(replica.devices), "number"],
   ];
-  const unlisted = job.sizes.at(-1) - job.placement.length;
+  const unlisted = job.attempts.at(-1).replicas - job.placement.length;
   return [
     table(columns.filter(Boolean), job.placement),
     unlisted > 0 && h("div.pager", `and ${number(unlisted)} more`),

@@ -2,7 +2,7 @@
 
 import { now, use } from "../lib/data.js";
 import { h } from "../lib/dom.js";
-import { dated, day, duration, minute, number, plural, share } from "../lib/format.js";
+import { dated, day, duration, minute, plural, share } from "../lib/format.js";
 import { place, refine } from "../lib/place.js";
 import { icon } from "../parts/icons.js";
 import {
@@ -139,7 +139,7 @@ function list(reservations) {
       (each) =>
         each.maintenance.length
           ? some(each.maintenance, 2, nodeLink)
-          : `${number(each.total_devices)} devices`,
+          : plural(each.total_devices, "device"),
       "tight",
     ],
     ["From", (each) => dated(each.start), "tight"],

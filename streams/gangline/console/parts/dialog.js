@@ -23,7 +23,7 @@ export function paintDialog() {
   render(dialog, dialog.open ? view() : []);
 }
 
-export function toast(text) {
+function toast(text) {
   const note = Object.assign(document.createElement("div"), { textContent: visible(text) });
   document.getElementById("toasts").append(note);
   setTimeout(() => note.remove(), TOAST_MS);

@@ -23,7 +23,7 @@ export function logCard(job) {
   const within = (text, most, otherwise) =>
     /^\d+$/.test(text ?? "") ? Math.min(Number(text), most) : otherwise;
   const attempt = within(place.query.attempt, latest, latest);
-  const replica = within(place.query.replica, job.sizes[attempt] - 1, 0);
+  const replica = within(place.query.replica, job.attempts[attempt].replicas - 1, 0);
   const options = job.attempts.map((_, number) =>
     number === latest ? ["", `Attempt ${number} (latest)`] : [number, `Attempt ${number}`],
   );
@@ -37,7 +37,7 @@ export function logCard(job) {
       h("input.rank", {
         type: "number",
         min: 0,
-        max: job.sizes[attempt] - 1,
+        max: job.attempts[attempt].replicas - 1,
         value: place.query.replica ?? 0,
         oninput: ({ target }) => refine({ replica: target.value }),
       }),

@@ -3,6 +3,7 @@
 import contextlib
 import re
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from functools import cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -46,8 +47,13 @@ def read_period(
     return Period(first, max(first, min(last, now)), tz)
 
 
+@cache
+def _zone_names() -> dict[str, str]:
+    return {each.lower(): each for each in available_timezones()}
+
+
 def _zone(name: str) -> tzinfo:
-    names = {each.lower(): each for each in available_timezones()}
+    names = _zone_names()
     if name.strip().lower() not in names:
         raise Refused(f"timezone: {name[:60]!r} is unknown; write UTC, or such as Europe/Berlin")
     return ZoneInfo(names[name.strip().lower()])
