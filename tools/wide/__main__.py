@@ -5,6 +5,8 @@ Each timing goes to standard error as it is taken, and a summary in Markdown to 
 
 import argparse
 import compileall
+import logging
+import shutil
 import statistics
 import sys
 import tempfile
@@ -29,6 +31,10 @@ def measure(folder, nodes, kinds):
     filled = home.path / "filled"
     if home.path.exists() and not filled.exists():
         sys.exit(f"{home.path} was not filled to the end; remove it")
+    # So that a kept cluster too reads its journal for the first report and the first chart.
+    for folder_of_api in home.path.glob("api/*"):
+        (folder_of_api / "usage.sqlite").unlink(missing_ok=True)
+        shutil.rmtree(folder_of_api / "history", ignore_errors=True)
     with (
         running_cluster(home, UpOptions(brokers="", nodes=0)),
         tempfile.TemporaryDirectory() as work,
@@ -89,6 +95,7 @@ def main():
     parser.add_argument("--keep", type=Path, help="fill the clusters here, or use those that are")
     parser.add_argument("--only", nargs="*", choices=KINDS, default=KINDS)
     asked = parser.parse_args()
+    logging.getLogger("aiokafka").setLevel(logging.ERROR)
     compileall.compile_dir(gangline.__path__[0], quiet=1)  # as an installation does
     with tempfile.TemporaryDirectory(prefix="gangline-wide-") as scratch:
         results = [measure(asked.keep or Path(scratch), each, asked.only) for each in asked.nodes]

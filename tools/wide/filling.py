@@ -15,7 +15,6 @@ NODES_PER_RACK, RACKS_PER_ROW, USERS = 16, 20, 40
 GROUPS, TEAMS = ("research", "product", "platform"), ("llm", "vision", "speech", "infra")
 QUEUES = [f"{group}.{team}" for group in GROUPS for team in TEAMS]
 WORDS = ("pretrain", "finetune", "eval", "distil", "Embed", "ablate", "export", "tokenise")
-AT_ONCE = 2000
 
 
 class _MixedNode(Node):
@@ -37,7 +36,7 @@ class _MixedNode(Node):
         super().obey(command)
         for held in self.ledger.held.values() if self.ends_at_once else ():
             if not held.status.ended:
-                held.ended(int(held.start.job.endswith("7")))
+                held.ended(int(held.start.job.endswith("77")))
 
 
 class _MixedFleet(Fleet):
@@ -57,18 +56,19 @@ def job(name, **keys):
 
 
 def _drawn(draw, replicas, devices):
+    size, appetite = draw.choice(devices), draw.choice([1, 1, 2])
     keys = {
         "replicas": draw.choice(replicas),
-        "devices": draw.choice(devices),
-        "cpu": draw.choice([1, 2, 4, 8, 12]),
-        "memory": f"{draw.choice([8, 32, 64])}Gi",
+        "devices": size,
+        "cpu": 4 * appetite * (size or 1),
+        "memory": f"{32 * appetite * (size or 1):g}Gi",
         "queue": draw.choice(QUEUES),
         "project": f"p{draw.randrange(30)}",
         "time_limit": draw.choice([None, f"{draw.randrange(48, 200)}h"]),
     }
     if keys["devices"] and draw.random() < 0.3:
         keys["model"] = draw.choice(["h100", "a100"])
-    if keys["replicas"] > 1 and draw.random() < 0.3:
+    if keys["replicas"] > 3 and draw.random() < 0.05:
         keys["topology"] = {"preferred": "rack"}
     return job(f"{draw.choice(WORDS)}-{draw.randrange(10**6)}", **keys)
 
@@ -80,10 +80,10 @@ def fill(home, nodes):
     users = [Client(admin.url, each["token"]) for each in tokens]
 
     def submit(count, replicas, devices, **keys):
-        share = min(-(-count // USERS), AT_ONCE)
+        share = -(-count // USERS)
         for turn, first in enumerate(range(0, count, share)):
             jobs = [_drawn(draw, replicas, devices) for _ in range(min(share, count - first))]
-            users[turn % USERS].submit([each | keys for each in jobs])
+            users[turn].submit([each | keys for each in jobs])
         fleet.obey_until_quiet(1)
 
     team = {"reservations": True}
@@ -105,6 +105,7 @@ def fill(home, nodes):
     submit(nodes // 100, [4, 8, 16, 32], [4, 8], preemptible=False)
     submit(nodes, [1, 1, 1, 2, 3], [0, 0.25, 1, 1, 2, 4], preemptible=False)
     submit(nodes, [1, 2, 4, 8, 24], [4, 8, 8], priority=-1)
+    admin.submit([job("urgent", replicas=nodes // 2, devices=8, priority=1)])
     admin.submit([job("last", replicas=4, devices=8, priority=-2, queue=QUEUES[0])])
     admin.submit([job("never", devices=16), job("follower", after="last")])
 

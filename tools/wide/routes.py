@@ -67,7 +67,7 @@ def time_routes(client, watch):
 def _cluster(ask, client):
     for path in ("/", "/healthz", "/readyz", "/metrics", "/openapi.json"):
         ask(f"GET {path}")
-    for name in ("status", "progress", "queues", "hosts"):
+    for name in ("status", "progress", "queues", "hosts", "node-names"):
         ask(f"GET /v1/{name}")
     ask("GET /console/{file:path}", "app.js")
     ask("PUT /v1/policy", body=ask("GET /v1/policy"))
@@ -90,7 +90,7 @@ def _jobs(ask, client):
         {"array": "sweep"},
     ):
         ask("GET /v1/jobs", limit=50, **query)
-    for name in ("giant", "sweep", "last", "never", "needle"):
+    for name in ("giant", "sweep", "last", "urgent", "never", "needle"):
         ask("GET /v1/jobs/{job}", name)
         ask("GET /v1/jobs/{job}/why", name)
     ask("POST /v1/folders/in-use", body={"folders": ["/shared/giant", "/elsewhere"]})
