@@ -14,8 +14,9 @@ if TYPE_CHECKING:
     from gangline.client.node import Node
     from gangline.client.orders import NewPeers, Order, RepairDevices, StartReplica, StopReplica
     from gangline.client.topics import Message
+    from gangline.core.node_rows import NodeRow
     from gangline.core.queue_rows import QueueRow, Why
-    from gangline.core.rows import JobRow, NodeRow
+    from gangline.core.rows import JobRow
     from gangline.model.faults import FaultEvent, FaultKind
     from gangline.model.nodes import Device, Registration
 else:
@@ -27,8 +28,9 @@ else:
         "client.node": "Node",
         "client.orders": "NewPeers Order RepairDevices StartReplica StopReplica",
         "client.topics": "Message",
+        "core.node_rows": "NodeRow",
         "core.queue_rows": "QueueRow Why",
-        "core.rows": "JobRow NodeRow",
+        "core.rows": "JobRow",
         "model.faults": "FaultEvent FaultKind",
         "model.nodes": "Device Registration",
     }

@@ -10,8 +10,9 @@ from typing import TypeVar
 import msgspec
 
 from gangline.core.job_conditions import Condition, FirstFailure
+from gangline.core.node_rows import NodeRow
 from gangline.core.queue_rows import QueueRow, Why
-from gangline.core.rows import JobRow, NodeRow, ReplicaRow
+from gangline.core.rows import JobRow, ReplicaRow
 from gangline.local.home import Home, checked_token
 from gangline.wire.api_client import FINAL_STATES, Client, Json
 

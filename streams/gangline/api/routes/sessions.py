@@ -15,7 +15,7 @@ from gangline.api.calls import CALLS, accept, call, take_answer
 from gangline.api.http import Failure, count, fields_of
 from gangline.api.routes.logs import own_job
 from gangline.api.routing import socket_route
-from gangline.core.rows import ReplicaRow, job_rows, job_state, replica_rows
+from gangline.core.rows import ReplicaRow, job_rows, job_state, replica_row
 from gangline.formats import fields as f
 from gangline.model.access import Clearance
 from gangline.model.requests import CancelJob
@@ -107,7 +107,7 @@ def _running(found: Found, rank: int) -> ReplicaRow:
         raise Failure(409, f"job {job.id} is not running: its state is {job_state(job)}")
     if rank >= job.open_attempt.size:
         raise Failure(404, f"job {job.id} has replicas 0 to {job.open_attempt.size - 1}")
-    return replica_rows(job, len(job.attempts) - 1)[rank]
+    return replica_row(job, len(job.attempts) - 1, rank)
 
 
 def _record(socket: WebSocket, found: Found, replica: ReplicaRow, deed: str) -> None:
@@ -132,7 +132,7 @@ async def _until_running(backend: Backend, client: Channel, found: Found) -> Non
         return job.outcome is None and job_state(job) != "running"
 
     while waits():
-        if job.queued and (reason := job_rows(state)(job).reason) != said:
+        if job.queued and (reason := job_rows(state, brief=True)(job).reason) != said:
             await client.send(Note(f"job {job.id} waits: {(said := reason)}"))
         await until_first_ends(
             backend.views.until(lambda: not waits()), asyncio.sleep(EXPLAIN_EVERY_S)
