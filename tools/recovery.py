@@ -6,7 +6,6 @@ Each mapping deals the trace's nodes to the cluster's differently, and draws oth
 """
 
 import argparse
-import gc
 import json
 import random
 import statistics
@@ -19,7 +18,7 @@ from gangline.model import workload as w
 from gangline.model.policy import Packing, Policy
 from gangline.model.units import DAY, HOUR, MINUTE, SECOND
 from gangline.sim.inputs import Sources, assemble
-from gangline.sim.simulation import Simulation
+from gangline.sim.simulation import Simulation, spare_the_collector
 from gangline.sim.stage import Costs
 from tools.scheduling import DEFAULT_DATA
 
@@ -56,7 +55,7 @@ def small_jobs(rng, until):
 
 
 def play(trace, policy, mapping):
-    gc.set_threshold(100_000, 50, 1_000_000)
+    spare_the_collector()
     workload = assemble(Sources(None, f"{NODES}x8", faults=trace, seed=mapping))
     until = workload.until_ms = max(each.at_ms for each in workload.happenings)
     workload.jobs = [w.SimJob(w.gang_spec("large", GANG, 8))]

@@ -7,7 +7,6 @@ The public traces are looked for in ../shared/data, or where --data says.
 """
 
 import argparse
-import gc
 import json
 import random
 import statistics
@@ -28,7 +27,7 @@ from gangline.model.reservation_events import ReservationBooked
 from gangline.model.reservations import Planner, ReservationSpec, Stage
 from gangline.model.units import DAY, HOUR, SECOND
 from gangline.sim.inputs import Sources, assemble
-from gangline.sim.simulation import Simulation
+from gangline.sim.simulation import Simulation, spare_the_collector
 from gangline.sim.stage import Costs
 from tools.scheduling import DEFAULT_DATA
 
@@ -139,7 +138,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--cluster", default="80x8")
     args, results = parser.parse_args(), []
-    gc.set_threshold(100_000, 50, 1_000_000)
+    spare_the_collector()
     for result in {"admission": admission, "promises": promises}[args.what](args):
         print(*(f"{key}={value}" for key, value in result.items()), flush=True)
         results.append(result)

@@ -8,7 +8,6 @@ The public traces are looked for in ../shared/data, or where --data says.
 """
 
 import argparse
-import gc
 import json
 import random
 import statistics
@@ -21,7 +20,7 @@ from gangline.formats.scenario import shorthand_cluster
 from gangline.model import workload as w
 from gangline.model.policy import Order, Packing, Policy
 from gangline.sim.inputs import Sources, assemble
-from gangline.sim.simulation import Simulation
+from gangline.sim.simulation import Simulation, spare_the_collector
 from gangline.sim.stage import Costs, Stage
 from gangline.sim.world import World
 
@@ -129,7 +128,7 @@ def main():
     parser.add_argument("--cluster", default="80x8")
     parser.add_argument("--jobs", type=Path)
     args, results = parser.parse_args(), []
-    gc.set_threshold(100_000, 50, 1_000_000)
+    spare_the_collector()
     began = time.monotonic()
     for result in {"packing": packing, "waits": waits, "steps": steps}[args.what](args):
         print(

@@ -50,7 +50,7 @@ def test_the_unchanged_policy_reproduces_nearly_every_tangled_history(tmp_path):
         original, recorded = record(with_nothing_hidden(random_workload(seed)), tmp_path)
         assert fates(recorded.outcome) == fates(original)
         exact += fates(simulate(recorded.workload)) == fates(original)
-    assert exact >= 95
+    assert exact >= 97
 
 
 def test_it_reproduces_each_kind_of_event_exactly(tmp_path):
@@ -75,6 +75,22 @@ def test_it_reproduces_each_kind_of_event_exactly(tmp_path):
     """
     original, recorded = record(workload_of(story), tmp_path)
     assert len(original.summary["restarts"]) >= 4
+    assert fates(simulate(recorded.workload)) == fates(original)
+
+
+def test_work_done_while_cut_off_counts_and_late_stops_of_survivors_do_not(tmp_path):
+    story = """
+        nodes: [{name: n, count: 3}]
+        jobs:
+          - {name: alone, devices: 8, runs_for: 10m, checkpoint_interval: 0s}
+          - {name: pair, replicas: 2, devices: 8, restart: replica, stops_in: 3s, time_limit: 9m}
+        events:
+          - {at: 1m, outage: {node: n-0, lasts: 2m}}
+          - {at: 5m, fault: {node: n-1, device: 0, code: xid-79}}
+    """
+    original, recorded = record(workload_of(story), tmp_path)
+    alone, pair = recorded.workload.jobs
+    assert (alone.runs_for_ms, pair.stops_in_ms) == (600_000, 3000)
     assert fates(simulate(recorded.workload)) == fates(original)
 
 

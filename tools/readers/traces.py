@@ -3,8 +3,8 @@
 import json
 from datetime import UTC, datetime
 
-from gangline.cli.results import spare_the_collector
 from gangline.formats.traces import TraceOptions, bounds, read_trace
+from gangline.sim.simulation import spare_the_collector
 from tools.readers.case import Case, amounts, as_lines
 
 YEAR_S = 365 * 86_400

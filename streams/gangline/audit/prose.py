@@ -61,9 +61,13 @@ def event(what: e.Event) -> str:
         case e.RetryRefunded():
             return f"job {what.job} gets a retry back, since a node caused its error"
         case e.NodesClaimed(nodes=[_, *_]):
+            if not what.victims:
+                return f"job {what.job} claims {_some(what.nodes)}"
             return (
                 f"job {what.job} preempts jobs {_some(what.victims)} to run on {_some(what.nodes)}"
             )
+        case e.NodesClaimed():
+            return f"job {what.job} claims no nodes any more"
         case e.BlameWindowOpened():
             return f"job {what.job}: waiting to see whether a fault explains its error"
         case e.AttemptEnded():

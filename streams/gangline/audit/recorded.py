@@ -5,7 +5,6 @@ simulator's own rules for checkpoints and restarts.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from statistics import median_low
 
 from msgspec.structs import replace
@@ -13,13 +12,13 @@ from msgspec.structs import replace
 from gangline.audit.bookings import RecordedBookings
 from gangline.audit.happenings import Happenings
 from gangline.audit.source import Step
-from gangline.core.records import Attempt, Job, Pool
-from gangline.core.rows import replica_rows
+from gangline.audit.troubles import Troubles
+from gangline.core.records import Job, Pool
 from gangline.core.state import State
 from gangline.model import events as e
 from gangline.model import workload as w
 from gangline.model.base import Refused
-from gangline.model.jobs import Cause, Restart
+from gangline.model.jobs import Cause
 from gangline.model.jobs import Outcome as JobOutcome
 from gangline.model.units import plural
 from gangline.sim.accounts import Accounts
@@ -29,24 +28,12 @@ from gangline.sim.progress import Progress
 from gangline.sim.stage import Costs
 
 
-@dataclass(slots=True)
-class _Trouble:
-    """How an attempt that did not finish came apart. Times count from the origin."""
-
-    began: int
-    # The first exit, if it was what showed the trouble: its rank and code.
-    crash: tuple[int, int] | None = None
-    # When each node reported the exit of any other replica.
-    exits: dict[str, int] = field(default_factory=dict)
-
-
 class Recorded:
     def __init__(self, steps: Iterable[Step], pool: int, costs: Costs) -> None:
         self._costs, self._state, self._checker = costs, State(Pool(pool)), Checker()
-        self._troubles: dict[tuple[str, int], _Trouble] = {}
         self._cancelled: dict[str, int] = {}
         self._useful: dict[str, int] = {}
-        # When each job that was kept back at first joined its queue, and who was asked to leave.
+        # When each job that was kept back at first joined its queue.
         self._let_in: dict[str, int | None] = {}
         self._requeues: list[w.Happening] = []
         started = False
@@ -56,7 +43,9 @@ class Recorded:
                 self._accounts = Accounts(self._state, step.time)
                 self._happenings = Happenings(step.time)
                 self._bookings = RecordedBookings(self._state, step.time)
-            self._note_troubles(step)
+                self._troubles = Troubles(self._state, step.time, self._happenings)
+            self._troubles.take(step)
+            self._note_orders(step)
             step.apply(self._state)
             self._note_gates(step)
             self._checker.observe(step.time, step.events)
@@ -75,22 +64,12 @@ class Recorded:
             self.outcome, self._accounts, self._bookings.answered, self._checker.plan.ready
         )
 
-    def _note_troubles(self, step: Step) -> None:
-        """Before the step is applied, while each event still belongs to the open attempt."""
-        now, jobs, exits = step.time - self._origin, self._state.jobs, {}
+    def _note_orders(self, step: Step) -> None:
+        """Before the step is applied, which may end the job."""
+        now = step.time - self._origin
         for event in step.events:
-            if isinstance(event, e.ReplicaEnded) and event.exit_code is not None:
-                job_id, _, rank = event.launch.partition(".")
-                if job_id in jobs and self._holds(job_id, event.node, event.launch):
-                    if trouble := self._troubles.get((job_id, len(jobs[job_id].attempts) - 1)):
-                        trouble.exits[event.node] = now
-                    exits[job_id] = (int(rank.rpartition(".")[2]), event.exit_code)
-            elif isinstance(event, e.AttemptBlamed):
-                if event.cause is Cause.REQUEUED:
-                    self._requeues.append(w.Requeue(now, jobs[event.job].spec.name))
-                key = (event.job, len(jobs[event.job].attempts) - 1)
-                crash = exits.get(event.job) if event.cause is Cause.ERROR else None
-                self._troubles.setdefault(key, _Trouble(now, crash))
+            if isinstance(event, e.AttemptBlamed) and event.cause is Cause.REQUEUED:
+                self._requeues.append(w.Requeue(now, self._state.jobs[event.job].spec.name))
             elif isinstance(event, e.JobEnding) and event.outcome is JobOutcome.CANCELLED:
                 self._cancelled[event.job] = now
 
@@ -105,10 +84,6 @@ class Recorded:
                 if job and not job.gated:
                     self._let_in[event.job] = step.time
 
-    def _holds(self, job_id: str, node: str, launch: str) -> bool:
-        replica = self._state.nodes[node].replicas.get(launch)
-        return replica is not None and self._state.gangs[job_id].ranks.get(replica.rank) is replica
-
     def _workload(self) -> w.Workload:
         recorded = [
             job
@@ -116,7 +91,7 @@ class Recorded:
             if job.outcome is not JobOutcome.REJECTED and self._let_in.get(job.id, 0) is not None
         ]
         for job in recorded:
-            self._find_dead_nodes(job)
+            self._troubles.find_dead_nodes(job)
         workload = w.Workload(jobs=[self._job(job) for job in recorded])
         workload.happenings = sorted(
             [*self._happenings.found, *self._bookings.found, *self._requeues],
@@ -143,32 +118,6 @@ class Recorded:
             )
         return workload
 
-    def _outages_in(self, job: Job, number: int) -> list[int]:
-        attempt, outages = job.attempts[number], self._happenings.outages
-        if not outages:
-            return []
-        first = attempt.start - self._origin
-        last = self._end if attempt.end is None else attempt.end - self._origin
-        nodes = {replica.node: None for replica in replica_rows(job, number)}
-        places = [place for node in nodes for place in outages.get(node, ())]
-        spans = {place: self._happenings.outage(place) for place in places}
-        # One of no length at the very start is what ended the attempt before.
-        return [
-            place
-            for place, outage in spans.items()
-            if first + (outage.lasts_ms == 0) <= outage.at_ms <= last
-        ]
-
-    def _find_dead_nodes(self, job: Job) -> None:
-        """Peers' errors show that a node had died, where its silence alone does not."""
-        for number, attempt in enumerate(job.attempts):
-            trouble = self._troubles.get((job.id, number))
-            if trouble and trouble.crash and attempt.cause is Cause.NODE_LOST:
-                for place in self._outages_in(job, number):
-                    outage = self._happenings.outage(place)
-                    if outage.lasts_ms is None:
-                        self._happenings.found[place] = replace(outage, reboot=True)
-
     def _job(self, job: Job) -> w.SimJob:
         spec = replace(job.spec, held=False, after=[], scaling=None)
         queued = self._let_in.get(job.id) or job.submitted
@@ -176,8 +125,8 @@ class Recorded:
         progress, bugs, stopping = Progress(played.spec), [], []
         work = 0
         for number, attempt in enumerate(job.attempts):
-            trouble = self._troubles.get((job.id, number))
-            halted = self._halted(job, number, attempt)
+            trouble = self._troubles.of(job, number)
+            halted = self._troubles.halted(job, number)
             if attempt.running_at is not None:
                 began = attempt.running_at - self._origin
                 progress.resume(began, number, attempt.size)
@@ -185,9 +134,7 @@ class Recorded:
                     progress.save(max(halted, began))
                 progress.pause(max(halted, began))
                 work = max(work, progress.done)
-            # Where peers survive, they are stopped later or not at all.
-            if trouble and (job.spec.restart is Restart.GANG or attempt.cause is not Cause.ERROR):
-                stopping += self._times_to_stop(trouble, halted)
+            stopping += self._troubles.times_to_stop(job, number, halted)
             if trouble and attempt.cause is Cause.ERROR:
                 bugs.append(w.Bug(progress.ran, *(trouble.crash or (0, 1))))
         succeeded = job.outcome is JobOutcome.SUCCEEDED
@@ -200,26 +147,3 @@ class Recorded:
             bugs=tuple(bugs),
             cancelled_at_ms=self._cancelled.get(job.id),
         )
-
-    def _times_to_stop(self, trouble: _Trouble, halted: int) -> list[int]:
-        """A node that was cut off reported its exits late, so those say nothing of the job."""
-
-        def delayed(node: str, time: int) -> bool:
-            outages = map(self._happenings.outage, self._happenings.outages.get(node, ()))
-            return any(
-                each.at_ms <= time and halted <= each.at_ms + (each.lasts_ms or 0)
-                for each in outages
-            )
-
-        times = [time for node, time in trouble.exits.items() if not delayed(node, time)]
-        # Errors that followed a node's death were its peers stopping.
-        if trouble.crash and trouble.began > halted and not trouble.exits:
-            times.append(trouble.began)
-        return [time - halted for time in times]
-
-    def _halted(self, job: Job, number: int, attempt: Attempt) -> int:
-        """When the attempt stopped making progress."""
-        if (trouble := self._troubles.get((job.id, number))) is None:
-            return self._end if attempt.end is None else attempt.end - self._origin
-        outages = map(self._happenings.outage, self._outages_in(job, number))
-        return min([trouble.began, *(each.at_ms for each in outages if each.reboot)])

@@ -35,7 +35,9 @@ def verify(source: Source = None, brokers: Brokers = None, as_json: AsJson = Fal
 
     from gangline.audit.live import verify_cluster
     from gangline.audit.verify import Discrepancy, verify_file
+    from gangline.sim.simulation import spare_the_collector
 
+    spare_the_collector()
     log_to_stderr()
     try:
         pools = (
@@ -153,7 +155,6 @@ def what_if(
 
     policies, costs = results.read_policies(policy), results.read_costs(checkpoint, restart_cost)
     nodes = read_cluster(cluster, []) if cluster else None
-    results.spare_the_collector()
     with _steps(source, brokers) as steps:
         recorded = Recorded(steps, pool, costs)
     workload = on_cluster(recorded.workload, nodes) if nodes else recorded.workload
@@ -185,7 +186,9 @@ def _export(brokers: str | None, path: Path) -> int:
 @contextlib.contextmanager
 def _steps(source: Path | None, brokers: str | None) -> Iterator[Iterator["Step"]]:
     from gangline.audit.source import read_steps, scratch_file
+    from gangline.sim.simulation import spare_the_collector
 
+    spare_the_collector()
     with scratch_file() as scratch:
         if source is None:
             _export(brokers, scratch)

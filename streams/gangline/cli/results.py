@@ -64,13 +64,6 @@ def read_policies(names: list[str] | None) -> list[tuple[str, "Policy | None"]]:
     ]
 
 
-def spare_the_collector() -> None:
-    """A long run keeps millions of objects, and a full collection would walk them all."""
-    import gc
-
-    gc.set_threshold(100_000, 50, 1_000_000)
-
-
 def every_few_seconds(message: Callable[[], str]) -> Callable[[], None]:
     due = time.monotonic() + PROGRESS_S
 

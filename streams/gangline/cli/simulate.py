@@ -81,6 +81,7 @@ def simulate(
     from msgspec.structs import replace
 
     from gangline.sim.inputs import Sources, assemble
+    from gangline.sim.simulation import spare_the_collector
     from gangline.sim.sls import write_job_runtimes
 
     if not (scenario or cluster or jobs or faults):
@@ -95,7 +96,7 @@ def simulate(
     columns = {key: name for key, _, name in (each.partition("=") for each in column or [])}
     until_ms = None if until is None else results.read_duration("--until", until)
     failures = _failure_model(failure_rate, repair, repeat)
-    results.spare_the_collector()
+    spare_the_collector()
     workload = assemble(
         Sources(
             scenario, cluster, jobs, faults, formats or [], columns, failures, seed, until_ms, fill

@@ -1,5 +1,6 @@
 """One run of a workload, watched by the checker and summed up."""
 
+import gc
 from collections.abc import Callable
 
 from gangline.core.state import State
@@ -13,6 +14,11 @@ from gangline.sim.checker import Checker, Violation
 from gangline.sim.outcome import Outcome, add_reservations, conclude, is_whole
 from gangline.sim.stage import Costs, Stage
 from gangline.sim.world import World
+
+
+def spare_the_collector() -> None:
+    """A long run keeps millions of objects, and a full collection would walk them all."""
+    gc.set_threshold(100_000, 50, 1_000_000)
 
 
 class Witness:

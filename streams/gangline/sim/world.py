@@ -27,6 +27,12 @@ class Observer(Protocol):
     ) -> None: ...
 
 
+def decide(state: State, now: int, inputs: list[Input]) -> tuple[list[Event], list[Command]]:
+    events = step(state, now, inputs)
+    gangs = dict.fromkeys(gangs_to_publish(state, events), state.pool.step)
+    return events, issue_commands(state, events, gangs)
+
+
 class World:
     def __init__(self, stage: Stage) -> None:
         self.stage, self.state = stage, State(Pool(0))
@@ -69,9 +75,7 @@ class World:
     def decide(self, inputs: list[Input]) -> None:
         state, outage = self.state, self.state.pool.outage_since
         began = time.perf_counter()
-        events = step(state, self.now, inputs)
-        gangs = dict.fromkeys(gangs_to_publish(state, events), state.pool.step)
-        commands = issue_commands(state, events, gangs)
+        events, commands = decide(state, self.now, inputs)
         self.deciding_s += time.perf_counter() - began
         if not events:
             if stuck := state.timers.due(self.now):

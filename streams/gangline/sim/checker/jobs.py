@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from gangline.model import events as e
 from gangline.model.jobs import Cause, Outcome, launch_id
 from gangline.model.shapes import Shape
-from gangline.sim.books import Use
+from gangline.sim.checker.node_book import Use
 from gangline.sim.checker.rules import Books, Job, rule
 
 

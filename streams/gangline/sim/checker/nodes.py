@@ -4,7 +4,7 @@ from gangline.model import events as e
 from gangline.model.levels import BLOCKS, Level
 from gangline.model.requests import Service
 from gangline.model.shapes import WHOLE, Shape
-from gangline.sim.books import NodeBook, Use
+from gangline.sim.checker.node_book import NodeBook, Use
 from gangline.sim.checker.rules import Books, rule
 
 

@@ -11,7 +11,7 @@ from gangline.model import reservation_events as e
 from gangline.model.jobs import JobSpec
 from gangline.model.reservations import EVERYONE, ReservationSpec, Slot
 from gangline.model.shapes import DEVICES, WHOLE
-from gangline.sim.books import NodeBook, Use
+from gangline.sim.checker.node_book import NodeBook, Use
 
 MOST_OCCURRENCES_CHECKED = 200
 

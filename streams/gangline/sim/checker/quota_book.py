@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from gangline.model.jobs import JobSpec
 from gangline.model.policy import Policy
 from gangline.model.shapes import DEVICES
-from gangline.sim.books import Use, queues_above
+from gangline.sim.checker.node_book import Use, queues_above
 
 
 class QuotaBook:

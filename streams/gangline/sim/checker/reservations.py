@@ -2,7 +2,7 @@
 
 from gangline.model.reservation_events import ReservationBegan, ReservationEvent
 from gangline.model.reservations import Terms
-from gangline.sim.books import Use
+from gangline.sim.checker.node_book import Use
 from gangline.sim.checker.plan_book import Booked
 from gangline.sim.checker.rules import RULES, Books, rule
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from gangline.model.jobs import JobSpec
 from gangline.model.policy import Order, Policy
 from gangline.model.shapes import WHOLE, Rules
-from gangline.sim.books import queues_above
+from gangline.sim.checker.node_book import queues_above
 from gangline.sim.checker.rules import Books, Job
 
 

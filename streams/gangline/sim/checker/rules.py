@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from gangline.model.jobs import After, JobSpec, Outcome
 from gangline.model.policy import Policy
-from gangline.sim.books import NodeBook, Use
+from gangline.sim.checker.node_book import NodeBook, Use
 from gangline.sim.checker.plan_book import PlanBook
 from gangline.sim.checker.quota_book import QuotaBook
 

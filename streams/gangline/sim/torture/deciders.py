@@ -8,17 +8,16 @@ from typing import NamedTuple, get_args
 import msgspec
 from msgspec.msgpack import Decoder, decode, encode
 
-from gangline.core.commands import gangs_to_publish, issue_commands
 from gangline.core.evolve import begin_step, evolve
 from gangline.core.records import Pool
 from gangline.core.state import Changes, State, Tables
-from gangline.core.step import step
 from gangline.model.commands import Command
 from gangline.model.events import Event
 from gangline.model.journal import Input, Takeover
 from gangline.processors.clock import Clock
 from gangline.sim.agenda import AFTERMATH, Agenda, Entry
 from gangline.sim.torture.delivery import Network, Partition, Reader
+from gangline.sim.world import decide
 from gangline.wire.topics import Topic
 
 _ROWS = {each.name: Decoder(get_args(each.type)[1]) for each in msgspec.structs.fields(Tables)}
@@ -36,12 +35,6 @@ class Step(NamedTuple):
         begin_step(state, self.number, self.time)
         for event in self.events:
             evolve(state, event)
-
-
-def decide(state: State, now: int, inputs: list[Input]) -> tuple[list[Event], list[Command]]:
-    events = step(state, now, inputs)
-    gangs = dict.fromkeys(gangs_to_publish(state, events), state.pool.step)
-    return events, issue_commands(state, events, gangs)
 
 
 class Checkpoint:

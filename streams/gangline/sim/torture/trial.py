@@ -11,10 +11,10 @@ from gangline.model.units import HOUR
 from gangline.model.workload import Workload
 from gangline.sim.torture.booked import random_booked_workload
 from gangline.sim.torture.cluster import Cluster
-from gangline.sim.torture.deciders import decide
 from gangline.sim.torture.mishaps import Mishaps
 from gangline.sim.torture.truth import Broken
 from gangline.sim.torture.workloads import UNBOOKED
+from gangline.sim.world import decide
 
 # Far more than any seed needs that comes to rest.
 MOST_MOMENTS = 300_000
