@@ -9,7 +9,7 @@ from gangline.audit import prose
 from gangline.audit.history import node_history
 from gangline.audit.source import read_steps
 from gangline.cli.nodes import node_detail
-from gangline.core.rows import notices
+from gangline.core.node_rows import notices
 from gangline.model import events as e
 from gangline.model import workload as w
 from tests.audit.test_what_if import fates, record

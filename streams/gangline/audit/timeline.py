@@ -6,9 +6,10 @@ from datetime import datetime
 from typing import Any
 
 from gangline.audit.source import Step
+from gangline.core.node_rows import NodeRow, node_row
 from gangline.core.records import Pool
 from gangline.core.reservations.rows import ReservationRow, reservation_row
-from gangline.core.rows import JobRow, NodeRow, job_rows, node_row
+from gangline.core.rows import JobRow, job_rows
 from gangline.core.state import Changes, State
 from gangline.model.base import Refused
 from gangline.model.units import parse_duration

@@ -8,10 +8,11 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from gangline.core.node_rows import NodeRow, node_row
 from gangline.core.queue_rows import QueueRow, queue_rows
 from gangline.core.records import Job
 from gangline.core.reservations.rows import ReservationRow, bare_row, reservation_row
-from gangline.core.rows import JobRow, NodeRow, job_rows, node_row
+from gangline.core.rows import JobRow, job_rows
 from gangline.model.jobs import Outcome as JobOutcome
 from gangline.model.reservations import Standing
 from gangline.model.shapes import WHOLE
