@@ -12,8 +12,8 @@ from gangline.model.journal import JournalRecord
 from gangline.processors import snapshots
 from gangline.processors.store import Store
 from gangline.wire.bus import Bus, Consumer, Record
-from gangline.wire.journal import Cursor, decode_events, fold
-from gangline.wire.journal_reading import is_in_journal
+from gangline.wire.journal import Cursor, fold
+from gangline.wire.journal_reading import events_in, is_in_journal
 from gangline.wire.topics import Topic
 
 log = logging.getLogger(__name__)
@@ -91,9 +91,7 @@ class Follower:
 
     async def take(self, record: Record) -> None:
         """Nothing changes until the record that completes a step."""
-        decoded = decode_events(record.value or b"") or await self._bus.decode_own(
-            record, JournalRecord
-        )
+        decoded = await events_in(self._bus, record)
         self._step.append((decoded, record))
         if decoded.last:
             sound, self.sound = self.sound, False
