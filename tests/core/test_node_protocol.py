@@ -1,8 +1,14 @@
+import pytest
 from msgspec.structs import replace
 
 from gangline.model.commands import Stop
 from gangline.model.nodes import MonitorGap, NodeReport
-from gangline.model.requests import ResetDevice, Service, SetService
+from gangline.model.policy import Policy
+from gangline.model.queues import Queue
+from gangline.model.requests import AddReservation, ApplyPolicy, ResetDevice, Service, SetService
+from gangline.model.reservations import ReservationSpec, Stage
+from gangline.model.units import DAY, HOUR
+from tests.support.plans import UNLIMITED
 from tests.support.rig import OFFER, Rig, beat, exited, running, spec, tally
 from tests.support.story import Story
 
@@ -189,3 +195,16 @@ def test_only_a_faulty_device_that_nothing_holds_is_reset():
     assert "no fault" in rig.state.answers["b"].refusal
     rig.step(rig.says("n0", exited("1.0.0", 143), faults=[tally(1)]))
     assert rig.step(ResetDevice("c", "op", "n0", 1))["n0"].repair.devices == [1]
+
+
+@pytest.mark.parametrize("booked", [False, True])
+def test_a_waiting_job_starts_as_soon_as_a_stray_has_left_its_devices(booked):
+    rig = Rig(1)
+    if booked:
+        booking = ReservationSpec("r", [Stage(HOUR, devices=8)], DAY, DAY + HOUR)
+        rig.step(ApplyPolicy("p", "ada", Policy(queues={"default": Queue(reservations=UNLIMITED)})))
+        rig.step(AddReservation("b", "ada", booking))
+        assert rig.state.answers["b"].refusal is None
+    rig.step(rig.says("n0", running("stray", range(8))))
+    assert rig.step(rig.submit(spec())) == {}
+    assert rig.step(rig.says("n0", exited("stray", 137)))["n0"].start

@@ -14,7 +14,7 @@ from gangline.core.reservations.members import Share, serve_members
 from gangline.core.reservations.occupancy import can_be_preempted, latest_end, reservation_of
 from gangline.core.reservations.shifting import shift_off
 from gangline.core.sharing.blocked import Blocked, ends_within
-from gangline.core.sharing.candidates import next_lines
+from gangline.core.sharing.candidates import next_lines, only_arrivals
 from gangline.core.sharing.evictor import THOROUGH_MS, Evictor
 from gangline.core.sharing.lineup import Lineup
 from gangline.core.sharing.order import Place, Turns
@@ -35,9 +35,11 @@ def schedule(turn: Turn) -> None:
     state, pool = turn.state, turn.state.pool
     woken = pool.wake_at is not None and pool.wake_at <= turn.now
     # Nothing that waited through the last step can start unless something has changed.
-    if not (state.capacity.refresh() or turn.jobs or turn.nodes or turn.reordered or woken):
+    state.capacity.refresh()
+    turn.reordered |= state.capacity.changes != turn.room_changes or woken or bool(turn.nodes)
+    if not (turn.reordered or turn.jobs):
         return
-
+    emitted = len(turn.events)
     wanted: set[str] = set()
 
     def unclaimed(job: Job) -> Supply:
@@ -54,7 +56,7 @@ def schedule(turn: Turn) -> None:
     if state.calendar.on_node:
         fence = Fence(state, wanted := serve_members(turn))
     waits = state.waiting.line_of and not state.expanding
-    wake = _Pass(turn, fence, thorough=woken).run() if waits else None
+    wake = _Pass(turn, fence, thorough=woken).run(emitted) if waits else None
     if state.expanding:
         return  # the step submits an array's next members, and schedules again
     if state.with_spares:
@@ -80,11 +82,18 @@ class _Pass:
         self._blocked = Blocked(turn.state, self._wakes, fence)
         self._shifts = self._changes = 0
         self._over_limit: set[bytes] = set()
-        self._may_preempt: dict[tuple[str, int, bool], bool] = {}
+        # If known, the only lines that may start. The rest can but stand in their way.
+        self._hopeful: set[Line] | None = None
+        self._preemptors: dict[tuple[str, int, bool, int], bool] = {}
 
-    def run(self) -> int | None:
-        """Returns when the queue should next be looked at though nothing happens."""
+    def run(self, emitted: int) -> int | None:
+        """Returns when the queue should next be looked at though nothing happens.
+
+        The step had so many events before anything was done about scheduling.
+        """
         self._serve_claimants()
+        if len(self._turn.events) == emitted:
+            self._hopeful = only_arrivals(self._turn)
         self._note_claims()
         state, seen = self._state, set[bytes]()
         while lines := next_lines(self._turn, seen, thorough=self._thorough):
@@ -100,8 +109,8 @@ class _Pass:
         if all(map(self._is_hopeless, lines)) and len(lines) == len(self._state.waiting.lines):
             return False
         lineup = Lineup(lines, self._turns)
-        while turn := lineup.pop():
-            place, line = turn
+        while self._hopeful != set() and (first := lineup.pop()):
+            place, line = first
             if not self._is_hopeless(line) and (
                 self._start_one(line, place) or self._make_way(line)
             ):
@@ -109,18 +118,28 @@ class _Pass:
                 lineup.note_change(self._turns)
                 if line.jobs:
                     lineup.add(line)
-                elif self._state.expanding:
+                    continue
+                if self._state.expanding:
                     return False  # members that are yet to be submitted may come before the rest
             elif self._policy.order is not Order.GREEDY and self._stands_in_the_way(line, place):
                 return False
+            if self._hopeful:
+                self._hopeful.discard(line)
         return True
 
     def _is_hopeless(self, line: Line) -> bool:
+        if self._hopeful is not None and line not in self._hopeful:
+            return True
         if line.size[0] <= self._state.capacity.free.devices:
             return False
-        if (kind := (line.queue, line.priority, line.recovering)) not in self._may_preempt:
-            self._may_preempt[kind] = may_preempt(self._state, line)
-        return not self._may_preempt[kind]
+        return not self._may_preempt(line)
+
+    def _may_preempt(self, line: Line) -> bool:
+        # Within a pass, kinds of job to preempt can only be added.
+        kind = (line.queue, line.priority, line.recovering, len(self._state.usage.preemptible))
+        if kind not in self._preemptors:
+            self._preemptors[kind] = may_preempt(self._state, line)
+        return self._preemptors[kind]
 
     def _stands_in_the_way(self, line: Line, place: Place) -> bool:
         """Note a line that cannot start. One that waits for its own queue's limit holds nothing."""
@@ -171,9 +190,7 @@ class _Pass:
             return None
         supply = supply.but(kept_from(self._state, line))
         if self._fence:
-            # Most that wait do not fit at all, which is much the cheaper question.
-            fits = plan_gang(demand, supply, self._policy, None, only)
-            if not fits or overrun(state, job, job.spec):
+            if overrun(state, job, job.spec):
                 return None
             supply = self._fence.around(supply, job.spec)
         for wish in wishes(state, job, demand):
@@ -198,19 +215,23 @@ class _Pass:
 
     def _start_one(self, line: Line, place: Place) -> bool:
         state, job = self._state, self._state.jobs[line.first]
+        # Most that wait do not fit at all, which is much the cheaper question.
+        if self._fence and not (unfenced := self._plan_unfenced(line)):
+            return False
         plan = self._plan(line, job, self._supply)
-        if not plan and self._fence:
+        if not plan and self._fence and unfenced:
             # The shortest may end before a reservation, and a reservation may do with other nodes.
             shortest = state.jobs[line.by_limit[0][2]] if line.by_limit else job
             if shortest is not job and (plan := self._plan(line, shortest, self._supply)):
                 job = shortest
-            elif self._shift_bookings(line, job, self._fence):
+            elif self._shift_bookings(job, unfenced, self._fence):
                 plan = self._plan(line, job, self._supply)
         if not plan:
             return False
         # A large gang does better to wait a grace period than to take a node that just failed.
         if (
             line.recovering
+            and self._may_preempt(line)
             and risky_nodes(state, job, nodes_in(plan))
             and self._preempt_for(line, risky_nodes(state, job))
         ):
@@ -234,15 +255,16 @@ class _Pass:
         self._start(job, plan)
         return True
 
-    def _shift_bookings(self, line: Line, job: Job, fence: Fence) -> bool:
+    def _plan_unfenced(self, line: Line) -> Plan | None:
         state = self._state
-        if self._shifts >= SHIFTS_TRIED or can_be_preempted(job.spec, self._policy):
-            return False
         if line.size[0] > state.capacity.free.devices:
-            return False
-        demand = within_limits(state, line, self._promised)
-        supply = self._supply.but(kept_from(state, line))
-        if not (demand and (plan := plan_gang(demand, supply, self._policy))):
+            return None
+        if (demand := within_limits(state, line, self._promised)) is None:
+            return None
+        return plan_gang(demand, self._supply.but(kept_from(state, line)), self._policy)
+
+    def _shift_bookings(self, job: Job, plan: Plan, fence: Fence) -> bool:
+        if self._shifts >= SHIFTS_TRIED or can_be_preempted(job.spec, self._policy):
             return False
         self._shifts += 1
         if shifted := shift_off(self._turn, nodes_in(plan), latest_end(job.spec, self._turn.now)):
@@ -250,7 +272,7 @@ class _Pass:
         return shifted
 
     def _make_way(self, line: Line) -> bool:
-        if not may_preempt(self._state, line):
+        if not self._may_preempt(line):
             return False
         risky = risky_nodes(self._state, self._state.jobs[line.first]) if line.recovering else {}
         return self._preempt_for(line, risky) or (bool(risky) and self._preempt_for(line, {}))

@@ -16,6 +16,7 @@ class Turn:
         "nodes",
         "now",
         "reordered",
+        "room_changes",
         "silences",
         "state",
     )
@@ -33,7 +34,9 @@ class Turn:
         self.guilty: list[Node] = []
         # Jobs that ended, and whose arrays and dependents have yet to hear of it.
         self.ended: list[Job] = []
+        # Whether a job that waited through the last step may fare differently in this one.
         self.reordered = False
+        self.room_changes = state.capacity.changes
 
     def emit(self, event: Event) -> None:
         evolve(self.state, event)

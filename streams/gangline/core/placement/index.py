@@ -97,27 +97,25 @@ class Capacity:
         self.stale_condition: set[str] = set(nodes)
         # Rises whenever a node's offer changes, for those who keep something worked out from them.
         self.generation = 0
+        self.changes = 0  # of any free room
         self._offers: dict[str, Registration] = {}
         self._eligible: dict[bytes, set[str]] = {}
         self._domains: dict[str, dict[str, list[str]]] = {}
         self._domain_of: dict[str, dict[str, str]] = {}
 
-    def refresh(self) -> bool:
-        """Say whether any free room changed."""
+    def refresh(self) -> None:
         if not (self.stale_condition or self.stale_use):
-            return False
+            return
         # New sets, since one that was once large stays slow to empty.
         surveyed, stale = self.stale_condition, self.stale_use
         self.stale_condition, self.stale_use = set(), set()
         for name in surveyed:
             self._survey(self.nodes[name])
-        changed = False
         for name in stale | surveyed:
             room = None
             if hardware := self.hardware.get(name):
                 room, self.cards[name] = hardware.beside(self.nodes[name].replicas.values())
-            changed |= self.free.put(name, room)
-        return changed
+            self.changes += self.free.put(name, room)
 
     def eligible(self, need: Need) -> set[str] | None:
         """The nodes whose names and labels it allows; None for all."""

@@ -24,3 +24,14 @@ def next_lines(turn: Turn, seen: set[bytes], *, thorough: bool) -> list[Line]:
             is_stopped(line.queue) or (line.reservation and joined(line.reservation, line.user))
         )
     ]
+
+
+def only_arrivals(turn: Turn) -> set[Line] | None:
+    """The lines of the step's new jobs, if it has changed nothing for those that waited before."""
+    state = turn.state
+    jobs = map(state.jobs.get, turn.jobs)
+    if turn.reordered or not all(
+        job and job.submitted == turn.now and not job.attempts for job in jobs
+    ):
+        return None
+    return set(filter(None, map(state.waiting.line_of.get, turn.jobs)))

@@ -5,9 +5,9 @@ from gangline.core.placement.plan import amounts_in, nodes_in
 from gangline.core.placement.room import Room
 from gangline.core.reservations.fence import Fence
 from gangline.core.sharing.preemption import Search
-from gangline.core.sharing.quotas import Accounts
+from gangline.core.sharing.quotas import Accounts, entitlements
 from gangline.core.sharing.spares import kept_from
-from gangline.core.sharing.victims import Claims, may_preempt
+from gangline.core.sharing.victims import Claims
 from gangline.core.sharing.waiting import Line
 from gangline.core.turn import Turn
 from gangline.model.events import NodesClaimed
@@ -25,10 +25,13 @@ class Evictor:
         """It adds to `wakes` the times at which trying again may help."""
         self._turn, self._wakes, self._thorough = turn, wakes, thorough
         self._fence, self._searches = fence, 0
+        # Lines that stand alike may take the same, until the next event.
+        self._claims: dict[object, Claims] = {}
+        self._claims_as_of = 0
 
     def claim_room(self, line: Line, closed: dict[str, Room | None], promised: Accounts) -> bool:
         turn, state = self._turn, self._turn.state
-        if not may_preempt(state, line) or not (claims := Claims(state, line, promised)):
+        if not (claims := self._claims_of(line, promised)):
             return False
         if line.size[0] > state.capacity.free.devices + claims.devices:
             return False
@@ -54,3 +57,14 @@ class Evictor:
         stopped = [victim.job.id for victim in eviction.victims]
         turn.emit(NodesClaimed(job.id, nodes, stopped, amounts_in(eviction.plan)))
         return True
+
+    def _claims_of(self, line: Line, promised: Accounts) -> Claims:
+        state = self._turn.state
+        if self._claims_as_of != len(self._turn.events):
+            self._claims, self._claims_as_of = {}, len(self._turn.events)
+        entitled = entitlements(state, line, promised) if state.pool.policy.queues else []
+        if (
+            key := (line.queue, line.priority, line.recovering and line, *entitled)
+        ) not in self._claims:
+            self._claims[key] = Claims(state, line, promised)
+        return self._claims[key]

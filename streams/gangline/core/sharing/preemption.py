@@ -45,6 +45,8 @@ class Search:
         self._rooms: dict[tuple[str, frozenset[str]], Room] = {}
 
     def cheapest(self, victims: list[Victim]) -> Eviction | None:
+        if unaided := self._plan([]):
+            return Eviction([], unaided)
         by_value = sorted(victims, key=lambda victim: victim.cost / victim.size)
         found = self._cheapest(by_value)
         if found and len(self._claims.allowed(sorted(found.victims, key=_size))) < len(
