@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from gangline.core.rows import notices
+from gangline.core.node_rows import notices
 from gangline.model.jobs import JobSpec, Role
 from gangline.model.journal import Takeover
 from gangline.model.programs import Program

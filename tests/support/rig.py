@@ -3,8 +3,9 @@
 from itertools import count
 
 from gangline.core.commands import gangs_to_publish, issue_commands
+from gangline.core.node_rows import node_row
 from gangline.core.records import Pool
-from gangline.core.rows import job_rows, node_row
+from gangline.core.rows import job_rows
 from gangline.core.state import Changes, State
 from gangline.core.step import step
 from gangline.model.faults import FaultTally

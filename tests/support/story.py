@@ -1,9 +1,10 @@
 """Scenarios through the production core, monitor logic and agent ledger, in virtual time."""
 
 from gangline.core.commands import gangs_to_publish, issue_commands
+from gangline.core.node_rows import node_row
 from gangline.core.queue_rows import why
 from gangline.core.reservations.rows import reservation_row
-from gangline.core.rows import job_rows, node_row, replica_rows
+from gangline.core.rows import job_rows, replica_rows
 from gangline.core.state import Changes
 from gangline.core.step import step
 from gangline.formats.documents import parse_documents
