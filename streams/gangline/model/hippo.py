@@ -6,3 +6,6 @@ MASTER_TAG = "internal_appmaster_resource_tag"
 # Hippo's priority for production, which is 0 here. Hippo counts the other way.
 PRODUCTION = 32
 TOLERATION = "toleration:"
+CPU_MILLI = 10  # in one of Hippo's units of `cpu`
+DISK_PREFIX = "disk_size"
+VARIABLE_PREFIX = "HIPPO_"  # of what a job carries only for the reports
