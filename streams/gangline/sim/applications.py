@@ -30,8 +30,8 @@ class Applications:
     def __init__(self, stage: Stage, workload: w.Workload) -> None:
         self.stage = stage
         self.rows: list[ApplicationRow] = []
-        self._cpu = sum(node.cpu_milli for node in workload.nodes)
-        self._memory = sum(node.memory_mib for node in workload.nodes)
+        self._cpu = sum(node.cpu_milli for node in workload.nodes) or 1
+        self._memory = sum(node.memory_mib for node in workload.nodes) or 1
         self._room = MASTERS_SHARE
         self._waiting: deque[_Application] = deque()
         self.running = 0

@@ -6,8 +6,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gangline.formats.documents import read_documents
+from gangline.formats.fields import Fields
 from gangline.formats.jobs import read_job_files
 from gangline.formats.manifests.reading import is_manifest
+from gangline.formats.sbatch import is_sbatch
 from gangline.formats.scenario import scenario_in, shorthand_cluster
 from gangline.formats.traces import FORMATS, TraceOptions, read_trace, recognise
 from gangline.model import workload as w
@@ -112,13 +114,24 @@ def _fitted(options: TraceOptions, nodes: list[w.SimNode], seed: int | None) -> 
 
 
 def _read(path: Path, options: TraceOptions, known_nodes: list[w.SimNode]) -> w.Workload:
-    is_trace = options.format or options.columns or recognise(path)
-    if not is_trace and path.suffix.lower() in _SCENARIO_SUFFIXES:
+    if options.format or options.columns or recognise(path):
+        return read_trace(path, options)
+    if path.suffix.lower() in _SCENARIO_SUFFIXES:
         documents = read_documents(path)
-        if any(map(is_manifest, documents)):
-            return w.Workload(jobs=[w.SimJob(spec) for spec in read_job_files([path])])
-        return scenario_in(documents, path, known_nodes)
-    return read_trace(path, options)
+        if not any(map(_holds_jobs, documents)):
+            return scenario_in(documents, path, known_nodes)
+    elif not is_sbatch(path.name, ""):
+        return read_trace(path, options)  # which says how to name a format
+    jobs = [w.SimJob(spec) for spec in read_job_files([path])]
+    return w.Workload(jobs=jobs, notes=["a job file gives no run times, so no job ends by itself"])
+
+
+def _holds_jobs(document: object) -> bool:
+    """As opposed to a scenario."""
+    if isinstance(document, list):
+        return any(map(_holds_jobs, document))
+    has = Fields(document, []).has
+    return is_manifest(document) or (has("name") and not (has("jobs") or has("events")))
 
 
 def _merge(workload: w.Workload, more: w.Workload, path: Path) -> None:

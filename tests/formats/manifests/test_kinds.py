@@ -167,6 +167,13 @@ def test_references_to_a_config_map_cannot_expand_without_bound():
     assert "references to ConfigMap c expand past the limit" in found[-1]
 
 
+def test_nor_can_references_to_a_pod_group():
+    labels = dict.fromkeys(map(str, range(100_000)))
+    group = manifest("scheduling.volcano.sh/v1beta1", "PodGroup", labels=labels)
+    found = problems(group, *[batch_job()] * 7)
+    assert "references to PodGroup job.metadata.labels expand past the limit" in found[-1]
+
+
 def test_no_wrong_value_anywhere_gives_anything_but_a_job_or_a_refusal():
     def places(value):
         for key in value if isinstance(value, dict) else range(len(value)):

@@ -1,12 +1,15 @@
 """The objects that come with a job, and that it refers to by name."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from gangline.formats import fields as f
 from gangline.formats.manifests.parts import Findings, Part
 from gangline.model import limits
 from gangline.model.base import Refused
+from gangline.model.validation import Problem
 
+_NOTE_BYTES = 100
 _BY_ADDRESS = "replicas use their nodes' network, and find each other by address"
 _UNUSED = "no job here uses it"
 # What is said of each kind if no job asks for it.
@@ -52,10 +55,18 @@ class Companions:
         return Part(document, findings, f"{kind} {name[: limits.NAME_LENGTH]}")
 
     def data_of(self, part: Part, key: str = "data") -> dict[str, str]:
-        """Many references to one large ConfigMap are another way for a small file to expand."""
-        data = part.take(key, f.text_map, {})
-        self._handed_out += sum(len(name) + len(text) + 16 for name, text in data.items())
+        if isinstance(given := part.given.get(key), dict):
+            texts = (text for text in given.values() if isinstance(text, str))
+            self._hand_out(part, sum(map(len, given)) + sum(map(len, texts)) + 16 * len(given))
+        return part.take(key, f.text_map, {})
+
+    def unread(self, part: Part) -> Iterator[Problem]:
+        self._hand_out(part, _NOTE_BYTES * len(part.given))
+        return part.unread()
+
+    def _hand_out(self, part: Part, size: int) -> None:
+        """Many references to one large object are another way for a small file to expand."""
+        self._handed_out += size
         if self._handed_out > 4 * limits.FILE_BYTES:
             limit = 4 * limits.FILE_BYTES >> 20
             raise Refused(f"references to {part.path} expand past the limit of {limit} MiB")
-        return data

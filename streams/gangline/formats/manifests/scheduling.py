@@ -51,7 +51,8 @@ def _pod_group(draft: Draft) -> Part | None:
             spec = group.part("spec")
             spec.skip("queue", "minMember", "priorityClassName")
             tags = [group.part("metadata").part(kind) for kind in ("labels", "annotations")]
-            group.findings.notes += [note for each in (spec, *tags) for note in each.unread()]
+            for each in (spec, *tags):
+                group.findings.notes += draft.companions.unread(each)
             return spec
         if part.word(key):
             part.note(key, "that PodGroup is not among the files; the job is a gang of its own")

@@ -35,7 +35,9 @@ def recognise(path: Path) -> str | None:
         return None
     if _JSON_START.search(head):
         keys = outer_keys(head)
-        return next((name for name, telling in _TELLING_KEYS.items() if keys & telling), None)
+        found = next((name for name, telling in _TELLING_KEYS.items() if keys & telling), None)
+        # A job file may `require` too, but it has a name.
+        return None if found == "hippo-requests" and "name" in keys else found
     if swf.is_start(head):
         return "swf"
     headers = list(possible_headers(head))
