@@ -21,7 +21,9 @@ _MOST_SHARED = 4 * limits.FILE_VALUES
 
 def is_hippo(document: object) -> bool:
     """A job file has a name, and what it may `require` is labels."""
-    if not isinstance(document, dict) or (fields := f.Fields(document, [])).has("name"):
+    if not isinstance(document, dict) or document.get("name") is not None:
+        return False
+    if (fields := f.Fields(document, [])).has("name"):  # in another spelling
         return False
     required = fields.take("require", f.items, [])
     telling = ("applicationId", "tag", "options", _STATUS)

@@ -11,7 +11,7 @@ from gangline.formats.hippo.options import option_shape
 from gangline.formats.hippo.resources import Type, take_resources
 from gangline.formats.shapes import shape_document
 from gangline.model import limits
-from gangline.model.hippo import MASTER_TAG, PRODUCTION
+from gangline.model.hippo import MASTER_TAG, PRODUCTION, VARIABLE_PREFIX
 from gangline.model.jobs import JOB_ID
 from gangline.model.shapes import HOST, Rules, Shape
 from gangline.model.units import parse_whole
@@ -110,7 +110,7 @@ def take_request(fields: f.Fields, application: Application) -> Request:
         return Request(name, None, [Problem("count", "is 0, so there is no job")], minor)
     notes = list(dict.fromkeys(notes))
     carried["NOT_HONOURED"] = ", ".join(note.field for note in notes)[: limits.TEXT_LENGTH]
-    env = {f"HIPPO_{key}": value for key, value in carried.items() if value}
+    env = {VARIABLE_PREFIX + key: value for key, value in carried.items() if value}
     document = {
         "name": name,
         "queue": queue,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from gangline.formats import fields as f
 from gangline.formats.hippo.messages import Notes, enum, int32, repeated
+from gangline.model.hippo import CPU_MILLI, DISK_PREFIX
 from gangline.model.validation import Problem
 
 # Gangline counts devices of any kind alike. DEVICE_LABEL keeps GPUs and NPUs apart.
@@ -88,9 +89,9 @@ def quantities(resources: list[Resource], notes: Notes) -> dict[str, int]:
 
 
 def _unit(name: str) -> int:
-    if name == "gpu-mem" or name.startswith("disk_size"):
+    if name == "gpu-mem" or name.startswith(DISK_PREFIX):
         return 2**20
-    return 10 if name == "cpu" else 1
+    return CPU_MILLI if name == "cpu" else 1
 
 
 def _name(value: object) -> str:
