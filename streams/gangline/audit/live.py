@@ -41,6 +41,7 @@ class _CommandCheck:
         self._bus = bus
         self._steps = {each.tally.pool: each.tally.steps for each in verifiers}
         self._expected = {key: value for each in verifiers for key, value in each.commands.items()}
+        self._by_digest = {value: key for key, value in self._expected.items() if value}
         self._read: dict[int, int] = {}
         self._first_seen: dict[tuple[int, str], int] = {}
 
@@ -66,15 +67,28 @@ class _CommandCheck:
         partition = self._bus.partition(Topic.COMMANDS, number)
         async for record in self._bus.read(partition, self._read.get(number)):
             self._read[number] = record.offset + 1
-            command = await self._bus.decode_own(record, Command)
-            if command.step > self._steps.get(command.pool, command.step):
-                continue  # decided since the journal was read
-            self._first_seen.setdefault((command.pool, command.node), command.sequence)
-            key, what = (command.pool, command.node, command.sequence), None
-            if key not in self._expected:
-                what = "is doubled, or was never decided"
-            elif self._expected.pop(key) not in (None, digest(record.value)):
-                what = "differs from what was decided"
-            if what:
-                cause = f"command {command.sequence} for {command.node} {what}"
-                raise Discrepancy(command.pool, command.step, cause)
+            # One that is as decided needs no decoding, which would be most of the cost.
+            if key := self._by_digest.pop(digest(record.value), None):
+                self._tick_off(key)
+            else:
+                self._judge(await self._bus.decode_own(record, Command))
+
+    def _judge(self, command: Command) -> None:
+        """Its bytes are not those of any command that is still expected."""
+        if command.step > self._steps.get(command.pool, command.step):
+            return  # decided since the journal was read
+        key = (command.pool, command.node, command.sequence)
+        if key not in self._expected:
+            what = "is doubled, or was never decided"
+        elif self._expected[key] is not None:
+            what = "differs from what was decided"
+        else:
+            self._tick_off(key)  # another release decided it
+            return
+        cause = f"command {command.sequence} for {command.node} {what}"
+        raise Discrepancy(command.pool, command.step, cause)
+
+    def _tick_off(self, key: CommandKey) -> None:
+        pool, node, sequence = key
+        del self._expected[key]
+        self._first_seen.setdefault((pool, node), sequence)
