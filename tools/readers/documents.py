@@ -199,7 +199,7 @@ CASES = [
     Case("sbatch script", "commands", 1400, 1400, ".sbatch", script, script_file),
     Case("Kubernetes Jobs", "jobs", 3000, 20_000, ".yaml", kubernetes, job_file),
     Case("Volcano Jobs", "jobs", 1500, 9000, ".yaml", volcano, job_file),
-    Case("MindCluster AscendJobs", "jobs", 1500, 9000, ".yaml", mindcluster, job_file),
+    Case("MindCluster AscendJobs", "jobs", 1500, 8000, ".yaml", mindcluster, job_file),
     Case("Hippo application", "tags", 5000, 40_000, ".json", hippo_application, job_file),
     Case("Policy", "queues", 2000, 2000, ".yaml", queues, read_policy),
     Case("Fault table", "codes", 30_000, 30_000, ".yaml", fault_codes, read_policy),

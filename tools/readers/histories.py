@@ -89,6 +89,7 @@ def export(path):
     with write_journal(path.with_suffix(".copy")) as journal:
         for record, _ in read_journal(path, check_digests=False):
             journal.add(record, encode(record))
+    return journal.records
 
 
 def state(path):
