@@ -21,7 +21,8 @@ from tools.wide import commands, pages, routes
 from tools.wide.filling import fill
 from tools.wide.timing import Stopwatch
 
-KINDS = (routes.KIND, pages.KIND, commands.KIND, commands.REPLAY)
+USUAL = (routes.KIND, pages.KIND, commands.KIND)
+KINDS = (*USUAL, commands.REPLAY)
 SLOWEST = 4
 
 
@@ -83,8 +84,9 @@ def omissions(covered):
     missing = (routes.every_route() | commands.every_command() | pages.every_page()) - covered
     for reasons in (routes.LEFT_OUT, commands.LEFT_OUT, pages.LEFT_OUT):
         for reason, names in reasons.items():
-            missing -= set(names)
-            yield f"- {reason}: {', '.join(f'`{name}`' for name in names)}"
+            if names := [name for name in names if name in missing]:
+                missing -= set(names)
+                yield f"- {reason}: {', '.join(f'`{name}`' for name in names)}"
     if missing:
         yield f"- with no reason: {', '.join(f'`{name}`' for name in sorted(missing))}"
 
@@ -93,7 +95,7 @@ def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("--nodes", type=int, nargs="+", default=[100, 20_000], help="100 or more")
     parser.add_argument("--keep", type=Path, help="fill the clusters here, or use those that are")
-    parser.add_argument("--only", nargs="*", choices=KINDS, default=KINDS)
+    parser.add_argument("--only", nargs="*", choices=KINDS, default=USUAL)
     asked = parser.parse_args()
     logging.getLogger("aiokafka").setLevel(logging.ERROR)
     compileall.compile_dir(gangline.__path__[0], quiet=1)  # as an installation does
@@ -101,7 +103,7 @@ def main():
         results = [measure(asked.keep or Path(scratch), each, asked.only) for each in asked.nodes]
     runs = [timings for timings, _ in results]
     print(*summary(asked.nodes, runs), sep="\n")
-    if set(asked.only) == set(KINDS):
+    if set(asked.only) >= set(USUAL):
         print("\nNot timed:\n", *omissions(results[-1][1]), sep="\n")
     if failures := [each for run in runs for each in run if each.problem]:
         sys.exit("\n".join(f"{each.label} failed: {each.problem}" for each in failures))

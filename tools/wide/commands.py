@@ -21,6 +21,9 @@ LEFT_OUT = {
     "need an outage, TLS or a webhook": ["confirm-outage", "hosts revoke", "webhooks"],
     "talk to no cluster": ["validate", "simulate", "torture", "completion", "settings"]
     + [f"secret {each}" for each in catalog.load("secret").commands],
+    "read the whole journal; `--only replay` times them": [
+        f"audit {each}" for each in ("verify", "export", "state", "history")
+    ],
     "runs the simulator": ["audit what-if"],
 }
 KIND, REPLAY = "command", "replay"
