@@ -46,6 +46,8 @@ class HistoryLine:
         process, self._process = self._process or await self._start(), None
         assert process.stdin and process.stdout
         try:
+            if process.stdin.is_closing():
+                return None
             async with asyncio.timeout(PATIENCE_S):
                 process.stdin.write(line)
                 answer = await process.stdout.readuntil(b"\n")
