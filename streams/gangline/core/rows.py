@@ -6,9 +6,6 @@ from msgspec import Struct
 
 from gangline.core.explain import Explainer
 from gangline.core.jobs import dependencies, scaling
-from gangline.core.node_rows import NodeRow as NodeRow
-from gangline.core.node_rows import node_row as node_row
-from gangline.core.node_rows import notices as notices
 from gangline.core.records import Job
 from gangline.core.state import State
 from gangline.model.events import Allotment

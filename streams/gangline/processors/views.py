@@ -161,4 +161,5 @@ async def open_views(bus: Bus, folder: Path) -> AsyncIterator[Views]:
             followers.append(Follower(bus, pool, store))
             # A snapshot holds no finished jobs, so the views cannot start from one.
             await followers[-1].restore(use_snapshot=False)
+            followers[-1].state.capacity.refresh()
         yield Views(bus, followers, folder)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from gangline.core.records import Job
-from gangline.model.hippo import DEVICE_LABEL, PRODUCTION
+from gangline.model.hippo import DEVICE_LABEL, PRODUCTION, VARIABLE_PREFIX
 from gangline.model.shapes import Shape, from_milli
 from gangline.reports import terms
 from gangline.reports.columns import Number, RequestRow
@@ -20,18 +20,18 @@ def request_rows(
         # A job that is being stopped for good wants nothing more.
         count = role.replicas if job.outcome is None else 0
         rules, given, sizes = role.rules, role.program.env, _sizes(role)
-        shared = given.get("HIPPO_SHARE_CPU", "")
+        shared = given.get(VARIABLE_PREFIX + "SHARE_CPU", "")
         yield RequestRow(
             req_id=f"{application}.{role.name}",
             req_applicationid=application,
             req_tag=role.name,
-            req_groupid=given.get("HIPPO_GROUPID", ""),
+            req_groupid=given.get(VARIABLE_PREFIX + "GROUPID", ""),
             req_text=terms.texts(rules.require, rules.dedicated),
             req_exclusive=terms.joined(rules.locks),
             req_exclude_text=terms.exclude_texts(rules.require, rules.dedicated, rules.tolerate),
             req_queue=spec.queue,
             req_priority=PRODUCTION - spec.priority,
-            req_cpusetmode=given.get("HIPPO_CPUSETMODE", "NONE"),
+            req_cpusetmode=given.get(VARIABLE_PREFIX + "CPUSETMODE", "NONE"),
             req_cpu=sizes["cpu"],
             req_mem=role.memory_mib,
             req_disk=sizes["disk"],
@@ -42,9 +42,9 @@ def request_rows(
             req_gap=count - held[job.id, index],
             req_allocated=held[job.id, index],
             req_share_cpu=int(shared) if shared.isdecimal() and len(shared) < 10 else 0,
-            req_workdirtag=given.get("HIPPO_WORKDIRTAG", role.name),
-            req_allocatemode=given.get("HIPPO_ALLOCATEMODE", "AUTO"),
-            req_requirementid=given.get("HIPPO_REQUIREMENTID", job.id),
+            req_workdirtag=given.get(VARIABLE_PREFIX + "WORKDIRTAG", role.name),
+            req_allocatemode=given.get(VARIABLE_PREFIX + "ALLOCATEMODE", "AUTO"),
+            req_requirementid=given.get(VARIABLE_PREFIX + "REQUIREMENTID", job.id),
             cluster_id=stamp.cluster_id,
             update_at=stamp.update_at,
         )

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from gangline.core.records import Replica
-from gangline.model.hippo import DEVICE_LABEL, TOLERATION
+from gangline.model.hippo import CPU_MILLI, DEVICE_LABEL, DISK_PREFIX, TOLERATION
 from gangline.model.shapes import Amounts, Labels
 from gangline.reports.columns import Number
 
@@ -19,11 +19,11 @@ def _in_units(amount: int, unit: int) -> Number:
 
 
 def cpu(milli: int) -> Number:
-    return _in_units(milli, 10)
+    return _in_units(milli, CPU_MILLI)
 
 
 def disk_bytes(amounts: Amounts) -> int:
-    return sum(n for name, n in amounts.items() if name == "disk" or name.startswith("disk_size"))
+    return sum(n for name, n in amounts.items() if name == "disk" or name.startswith(DISK_PREFIX))
 
 
 def mib(size: int) -> Number:
