@@ -8,6 +8,7 @@ Growth is the large input's time over that of one a tenth its size. Words choose
 import argparse
 import multiprocessing
 import random
+import statistics
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -18,7 +19,7 @@ from tools.readers import documents, histories, traces
 CASES = [*documents.CASES, *traces.CASES, *histories.CASES]
 SMALL = 10
 MOST_GROWTH = 12
-# A quicker reading is repeated for this long, and its best time counts.
+# A quicker reading is repeated for this long, and its median counts.
 REPEAT_FOR_S = 0.25
 
 
@@ -36,12 +37,13 @@ def cpu_seconds(read, path):
         result = read(path)
         times.append(time.process_time() - began)
         del result  # a command exits without freeing it
-    return min(times)
+    return statistics.median(times)
 
 
 def row(case, scale, folder):
     large = max(min(round(case.large * scale), case.most), 10 * SMALL)
     paths = [written(case, count, folder) for count in (SMALL, large // 10, large)]
+    case.read(paths[0])  # for its imports
     small_s, tenth_s, large_s = (cpu_seconds(case.read, path) for path in paths)
     growth = f"{large_s / tenth_s:.1f}"
     return [
