@@ -131,3 +131,19 @@ def test_without_limits_the_estimate_goes_by_recent_run_times():
     assert story.run("1m").why("q3").estimated_start is None
     estimate = story.run("11m").why("q3")
     assert (estimate.estimated_start, estimate.estimate_basis) == (1800, "recent run times")
+
+
+def test_among_very_many_kinds_of_waiting_job_a_new_one_starts_at_once_but_passes_no_hold():
+    others = "".join(
+        f"\n          - {{name: w{n}, at: 2s, replicas: 2, devices: 8, cpu: {n + 1}}}"
+        for n in range(80)
+    )
+    story = Story(f"""
+        nodes: [{{name: n, count: 2, cpu: 96}}]
+        jobs:
+          - {{name: first, devices: 8, runs_for: 10m}}
+          - {{name: big, at: 1s, replicas: 2, devices: 8}}{others}
+          - {{name: passes, at: 5s, cpu: 1}}
+          - {{name: waits, at: 6s, devices: 1}}
+    """).run()
+    assert story.starts() == {"first": 0, "passes": 5, "big": 600}

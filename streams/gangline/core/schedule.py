@@ -100,7 +100,8 @@ class _Pass:
             changes = self._changes
             if not self._serve(lines) or (changes == self._changes and not self._thorough):
                 break
-        if not seen.issuperset(islice(state.waiting.lines, len(seen) + 1)) and not self._thorough:
+        saw_all = seen.issuperset(islice(state.waiting.lines, len(seen) + 1))
+        if not self._thorough and not (saw_all and self._hopeful is None):
             self._wakes.append(self._turn.now + THOROUGH_MS)
         return min(self._wakes, default=None)
 

@@ -14,23 +14,37 @@ from gangline.processors.table_folder import choose_store
 from gangline.wire.bus import Bus, Record
 from gangline.wire.topics import LARGEST_RECORD_BYTES, Topic
 
-_RUN = "run"
+_RUNS = "runs"
 
 
 class _Runs(DefaultSchedulingStrategy):
-    """An event costs Faust many times what a heartbeat costs us, so one carries a run of them."""
+    """An event costs Faust many times what a heartbeat costs us, so one carries a fetch of them.
+
+    The table is written at ticks, and only under an event of the same partition. So a run that may
+    have a tick, which has no key, has an event of its own. So has a run of faults.
+    """
 
     def iterate(self, records: Mapping[TP, list[Any]]) -> Iterator[tuple[TP, Any]]:
+        together: dict[TP, list[Record]] = {}
         for source, run in records.items():
             if source.topic.endswith(Topic.MONITOR_TABLE):
                 yield from ((source, record) for record in run)
+            elif source.topic.endswith(Topic.HEARTBEATS) and all(each.key for each in run):
+                together |= {source: run} if run else {}
             elif run:
-                yield source, dataclasses.replace(run[0], headers={_RUN: run})
+                yield _event({source: run})
+        if together:
+            yield _event(together)
 
 
-def run_of(event: Any) -> list[Record]:
-    run: list[Record] = event.message.headers[_RUN]
-    return run
+def _event(runs: dict[TP, list[Record]]) -> tuple[TP, Any]:
+    source, run = next(iter(runs.items()))
+    return source, dataclasses.replace(run[0], headers={_RUNS: runs})
+
+
+def runs_of(event: Any) -> dict[TP, list[Record]]:
+    runs: dict[TP, list[Record]] = event.message.headers[_RUNS]
+    return runs
 
 
 async def commit(app: Any, offsets: dict[TP, int]) -> None:

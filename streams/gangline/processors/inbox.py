@@ -9,7 +9,7 @@ from aiokafka.errors import OffsetOutOfRangeError
 from msgspec.structs import replace
 
 from gangline.model.base import Refused
-from gangline.model.journal import Garbage, JournalInput
+from gangline.model.journal import Garbage, Input, JournalInput
 from gangline.model.nodes import MonitorGap, NodeReport
 from gangline.model.requests import AdminRequest, JobRequest
 from gangline.wire.bus import Bus, Consumer, Record, dead_letter
@@ -34,6 +34,16 @@ class Batch(NamedTuple):
     records: list[Record | None]  # for each input, as it was read
     dead_letters: list[bytes]
     positions: dict[str, int]
+
+    @property
+    def messages(self) -> list[Input]:
+        return [each.message for each in self.inputs]
+
+    def extend(self, later: "Batch") -> None:
+        self.inputs.extend(later.inputs)
+        self.records.extend(later.records)
+        self.dead_letters.extend(later.dead_letters)
+        self.positions.update(later.positions)
 
     def put_first(self, own: list[JournalInput]) -> None:
         self.inputs[:0], self.records[:0] = own, [None] * len(own)

@@ -21,7 +21,7 @@ from faust.types import TP
 from gangline.model.faults import FaultEvent
 from gangline.model.housekeeping import DeadLetter
 from gangline.model.nodes import Heartbeat, MonitorGap, NodeReport, Tick
-from gangline.processors.faust_app import application, commit, run_of
+from gangline.processors.faust_app import application, commit, runs_of
 from gangline.processors.table_folder import discard_if_at_fault
 from gangline.processors.tenure import Tenure, node_of
 from gangline.processors.watch import TICK_MS, TooManyFaults
@@ -151,8 +151,9 @@ class Monitor:
     async def _consume(self, stream: Any) -> None:
         async for event in stream.events():
             try:
-                if event.message.generation_id == self._app.consumer_generation_id:
-                    await self._absorb(event.message.tp, run_of(event))
+                for source, run in runs_of(event).items():
+                    if event.message.generation_id == self._app.consumer_generation_id:
+                        await self._absorb(source, run)
             except Exception as error:
                 # Faust would go on with the next. A new tenure restates everything.
                 self._fail(error)
@@ -179,7 +180,7 @@ class Monitor:
             except (Unreadable, TooManyFaults) as reason:
                 await self._send(Topic.DEAD_LETTERS, dead_letter(record, reason), None, 0)
                 continue
-            ticked |= type(message) is Tick
+            ticked |= type(message) is Tick and not record.key
             if tenure.watch.outbox or tenure.watch.unsaved:
                 outbox, writes = tenure.take_output()
                 hold.rows.update(writes)

@@ -13,6 +13,7 @@ from gangline.model.events import Event
 from gangline.model.journal import JournalInput, Takeover
 from gangline.processors import snapshots
 from gangline.processors.clock import Clock
+from gangline.processors.exits import only_part_of_a_stop
 from gangline.processors.follower import CHECKPOINT_S, SAVE_EVERY_EVENTS, Follower
 from gangline.processors.inbox import Batch, Inbox
 from gangline.processors.screening import screen
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 # An open transaction holds up every reader, so a dead decider's must lapse soon.
 TRANSACTION_TIMEOUT_MS = 10_000
 IDLE_MS = 1000
+EXITS_WAIT_MS = 10
 CHECKPOINT_MS = 1000 * CHECKPOINT_S
 COMMIT_TIMEOUT_S = 2 * TRANSACTION_TIMEOUT_MS / 1000
 SNAPSHOT_EVENTS = 20_000
@@ -85,7 +87,7 @@ class _Decider:
             held = now < self._timers_held_until
             time = self._state.pool.time if held else now
             self._follower.sound = False
-            if events := step(self._state, time, [each.message for each in batch.inputs]):
+            if events := step(self._state, time, batch.messages):
                 async with asyncio.timeout(COMMIT_TIMEOUT_S):
                     offset = await self._write(batch, events)
                     inbox.fetch_ahead()
@@ -105,7 +107,15 @@ class _Decider:
                 await self._mark_read(batch.positions)
             deadline = None if held else self._state.timers.next()
             wait = IDLE_MS if deadline is None else deadline - self._clock.now()
-            batch = await inbox.take(max(0, min(wait, IDLE_MS)))
+            batch = await self._gather(inbox, max(0, min(wait, IDLE_MS)))
+
+    async def _gather(self, inbox: Inbox, timeout_ms: int) -> Batch:
+        batch, until = await inbox.take(timeout_ms), self._clock.now() + EXITS_WAIT_MS
+        while (left := until - self._clock.now()) > 0 and only_part_of_a_stop(
+            self._state, batch.messages
+        ):
+            batch.extend(await inbox.take(left))
+        return batch
 
     async def _screen(self, batch: Batch, now: int) -> None:
         screened = await screen(self._state, now, batch.inputs)

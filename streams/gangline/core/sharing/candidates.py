@@ -27,11 +27,14 @@ def next_lines(turn: Turn, seen: set[bytes], *, thorough: bool) -> list[Line]:
 
 
 def only_arrivals(turn: Turn) -> set[Line] | None:
-    """The lines of the step's new jobs, if it has changed nothing for those that waited before."""
+    """The lines of the step's new jobs, if there are many others and it has changed none's lot.
+
+    Time alone can move a hold, so a thorough pass must follow.
+    """
     state = turn.state
+    if turn.reordered or len(state.waiting.lines) <= LINES_PER_QUEUE:
+        return None
     jobs = map(state.jobs.get, turn.jobs)
-    if turn.reordered or not all(
-        job and job.submitted == turn.now and not job.attempts for job in jobs
-    ):
+    if not all(job and job.submitted == turn.now and not job.attempts for job in jobs):
         return None
     return set(filter(None, map(state.waiting.line_of.get, turn.jobs)))
