@@ -16,6 +16,7 @@ from gangline.core.state import State
 from gangline.model.faults import FaultEvent
 from gangline.model.journal import JournalInput, JournalRecord
 from gangline.model.nodes import Heartbeat, NodeReport
+from gangline.model.requests import SubmitJob
 from gangline.sim.torture.workloads import random_workload
 from gangline.wire.codec import Decoder, UnknownSchema, Unreadable, encode, format_of
 from gangline.wire.commands import encode_commands
@@ -29,7 +30,8 @@ from gangline.wire.journal import (
 )
 from gangline.wire.node_reports import encode_report
 from gangline.wire.schemas import MESSAGES, schema_files, schema_of
-from tests.support.rig import Rig, beat, running
+from gangline.wire.specs import encode_request
+from tests.support.rig import Rig, beat, running, spec
 from tests.support.story import Story
 
 FOLDER = Path(__file__).parents[2] / "schemas"
@@ -72,6 +74,8 @@ def test_apache_and_we_read_every_message_of_a_history():
         journalled = [JournalInput("", 0, each) for each in inputs]
         received = [encode(each) if n % 2 else None for n, each in enumerate(inputs)]
         assert encode_commands(commands) == [encode(each) for each in commands]
+        for request in (each for each in inputs if isinstance(each, SubmitJob)):
+            assert encode_request(request) == encode(request)
         for report in (each for each in inputs if isinstance(each, NodeReport)):
             assert encode_report(report, encode(report.heartbeat)) == encode(report)
         for _, data in encode_step(story.state, cursor, journalled, events, [], received):
@@ -156,3 +160,13 @@ def test_a_large_step_is_split_into_chained_records_that_fold_to_the_same_state(
     assert (state.nodes, reading.digest) == (rig.state.nodes, cursor.digest)
     with pytest.raises(BrokenJournal):
         fold(State(Pool(0)), Cursor(), records[1], parts[1], 1)
+
+
+def test_jobs_whose_variables_differ_only_in_order_each_keep_their_own():
+    rig, orders = Rig(2), [["A", "B"], ["B", "A"]]
+    role = spec().roles[0]
+    programs = [replace(role.program, env=dict.fromkeys(names, "")) for names in orders]
+    requests = [rig.submit(replace(spec(), roles=[replace(role, program=p)])) for p in programs]
+    assert [encode_request(each) for each in requests] == [encode(each) for each in requests]
+    commands = rig.step(*requests).values()
+    assert encode_commands(commands) == [encode(each) for each in commands]

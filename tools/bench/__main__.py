@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import time
+import timeit
 import traceback
 from pathlib import Path
 
@@ -81,6 +82,11 @@ PARTS |= {each.__name__: each for each in (burst, separate, mixed, faults, beats
 PARTS |= {name: peer(name) for name in peers.RUNNERS}
 
 
+def loop_ms():
+    """On a shared host this can double, and then parts before and after do not compare."""
+    return round(1000 * min(timeit.repeat("sorted(map(str, range(5000)))", number=50, repeat=5)))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
@@ -95,6 +101,7 @@ def main():
     logging.getLogger("aiokafka.conn").setLevel(logging.ERROR)  # SASL without TLS, on loopback
     for part in args.only:
         try:
+            print(f"{part} begins; a fixed loop takes {loop_ms()} ms", flush=True)
             for name, figures in PARTS[part](args):
                 found[name] = figures
                 print(f"{name}: {json.dumps(figures)}", flush=True)

@@ -28,7 +28,7 @@ async def on_a_copy(states: Iterable[State], work: Callable[[], object]) -> byte
     """Its result as JSON, or its refusal. It may use nothing but memory: no store, no Kafka."""
     async with _places:
         for state in states:
-            state.capacity.refresh()  # here, or every child would do it again
+            state.refresh()  # here, or every child would do it again
         with os.fdopen(os.memfd_create("answer"), "r+b") as file:
             if not (child := os.fork()):
                 _work_and_exit(work, file)

@@ -18,7 +18,7 @@ from gangline.model.policy import Policy
 from gangline.model.requests import AdminRequest, JobRequest
 from gangline.processors.views import Views
 from gangline.wire.bus import Bus, Producer, Unreachable
-from gangline.wire.codec import encode
+from gangline.wire.specs import encode_request
 from gangline.wire.topics import Topic
 
 PATIENCE_S = 30
@@ -69,7 +69,9 @@ class Backend:
         try:
             async with asyncio.timeout(PATIENCE_S):
                 sent = [
-                    await self.producer.send(name, encode(request), partition=state.pool.number)
+                    await self.producer.send(
+                        name, encode_request(request), partition=state.pool.number
+                    )
                     for state, request in requests
                 ]
                 await (sent[0] if len(sent) == 1 else asyncio.gather(*sent))

@@ -83,6 +83,7 @@ class State:
             self.index_job(job)
             if replicas := self.gangs[job.id].ranks.values():
                 self.usage.count(job, amounts_held(replicas), 1, holds_any=True)
+        self.capacity = Capacity(self.nodes, pool.policy)
         self.index_for_policy()
 
     def tables(self) -> Tables:
@@ -108,13 +109,23 @@ class State:
             _mark(self.out_of_turn, job.id, ready and not job.in_turn)
 
     def index_for_policy(self) -> None:
-        self.capacity = Capacity(self.nodes, self.pool.policy)
-        self.waiting = Waiting(self.pool.policy)
+        self.unsorted_waiting = Waiting(self.pool.policy)
         for job in self.jobs.values():
             if job.queued:
-                self.waiting.add(job, self.gangs[job.id])
+                self.unsorted_waiting.add(job, self.gangs[job.id])
         self._packer: Packer | None = None
         self._queues: tuple[int, QueueTree] | None = None
+
+    def refresh(self) -> None:
+        """Bring the indexes up to date now, so that whoever reads them next need not."""
+        self.capacity.refresh()
+        self.timers.refresh()
+        self.unsorted_waiting.refreshed()
+
+    @property
+    def waiting(self) -> Waiting:
+        """To read. Jobs are added and discarded through `unsorted_waiting`."""
+        return self.unsorted_waiting.refreshed()
 
     @property
     def packer(self) -> Packer:

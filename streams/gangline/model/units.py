@@ -30,6 +30,8 @@ _BYTE_UNITS = {
 
 
 def _quantity(value: object, example: str) -> tuple[Decimal, str]:
+    if type(value) is int and abs(value) < 10**30:
+        return Decimal(value), ""
     text = format(Decimal(str(value)), "f") if isinstance(value, float) else str(value).strip()
     if not (match := _QUANTITY.fullmatch(text)):
         raise ValueError(f"{text[:40]!r} is not a quantity; write for example {example}")

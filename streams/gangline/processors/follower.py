@@ -68,8 +68,7 @@ class Follower:
             self._seek(consumer)
             saved_at = time.monotonic()
             while True:
-                self.state.capacity.refresh()
-                self.state.timers.refresh()
+                self.state.refresh()
                 await self._take_fetched(consumer, 1000)
                 if self._events_unsaved and time.monotonic() - saved_at > CHECKPOINT_S:
                     self.save()

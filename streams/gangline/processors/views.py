@@ -52,7 +52,7 @@ class Views:
             while True:
                 fetched = await consumer.getmany(timeout_ms=200)
                 for state in () if fetched else self.states:
-                    state.capacity.refresh()  # while all is quiet, so that no read has to
+                    state.refresh()  # while all is quiet
                 for partition, records in fetched.items():
                     follower = self.followers[partition.partition]
                     for record in records:
@@ -161,5 +161,5 @@ async def open_views(bus: Bus, folder: Path) -> AsyncIterator[Views]:
             followers.append(Follower(bus, pool, store))
             # A snapshot holds no finished jobs, so the views cannot start from one.
             await followers[-1].restore(use_snapshot=False)
-            followers[-1].state.capacity.refresh()
+            followers[-1].state.refresh()
         yield Views(bus, followers, folder)

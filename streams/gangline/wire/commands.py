@@ -9,31 +9,37 @@ from gangline.wire.pieces import Piece, array, long, string
 
 _HEAD, _TAIL = Piece(Command, end="start"), Piece(Command, "repair")
 _BEFORE_LAUNCHES = Piece(Start, end="launches")
-_PROGRAM, _AFTER_MEMBERS = Piece(Start, "program", "port"), Piece(Start, "gang_offset")
-_MEETING, _TERMS = Piece(Start, "port", "gang_offset"), Piece(Stop, "grace_ms")
+_PROGRAM, _PORT = Piece(Start, "program", "port"), Piece(Start, "port", "members")
+_MEMBERS, _REST = Piece(Start, "members", "gang_offset"), Piece(Start, "gang_offset")
+_TERMS = Piece(Stop, "grace_ms")
 
 
 def encode_commands(commands: Iterable[Command]) -> list[bytes]:
-    header, tail, terms = format_of(Command).header, _TAIL.remembering(), _TERMS.remembering()
-    before, meeting = _BEFORE_LAUNCHES.remembering(), _MEETING.remembering()
-    program, rest = _PROGRAM.remembering(), _AFTER_MEMBERS.remembering()
-
-    def start_bytes(start: Start) -> bytes:
-        launches = array([*map(_launch, start.launches)])
-        return before(start) + launches + program(start) + meeting(start) + rest(start)
-
-    def stop_bytes(stop: Stop) -> bytes:
-        return string(stop.launch) + terms(stop)
-
+    header = format_of(Command).header
     return [
         header
         + _HEAD.of(each)
-        + array([*map(start_bytes, each.start)])
-        + array([*map(stop_bytes, each.stop)])
+        + array([*map(_start, each.start)])
+        + array([*map(_stop, each.stop)])
         + array([*map(string, each.forget)])
-        + tail(each)
+        + _TAIL.recalled(each)
         for each in commands
     ]
+
+
+def _start(start: Start) -> bytes:
+    return (
+        _BEFORE_LAUNCHES.of(start)
+        + array([*map(_launch, start.launches)])
+        + _PROGRAM.recalled(start)
+        + _PORT.of(start)
+        + _MEMBERS.recalled(start)
+        + _REST.recalled(start)
+    )
+
+
+def _stop(stop: Stop) -> bytes:
+    return string(stop.launch) + _TERMS.recalled(stop)
 
 
 def _launch(launch: Launch) -> bytes:

@@ -17,9 +17,9 @@ from gangline.core.state import State
 from gangline.model.base import Refused
 from gangline.model.events import Event, JobSubmitted
 from gangline.model.journal import FORMAT, Input, JournalInput, JournalRecord
-from gangline.model.requests import SubmitJob
 from gangline.wire.codec import HEADER_BYTES, Unreadable, encode, format_of
-from gangline.wire.pieces import Piece, array, long, string
+from gangline.wire.pieces import Piece, array, long
+from gangline.wire.specs import spec_bytes
 
 # A step is split above this size. One event is never split, so the topic allows more.
 RECORD_BYTES = 900_000
@@ -76,12 +76,8 @@ def encode_step(
         [],
     )
     total, header = len(inputs) + len(events), format_of(JournalRecord).header
-    messages = [_message_bytes(each.message, data) for each, data in zip_longest(inputs, received)]
-    given = [
-        _ORIGIN.of(each) + _BRANCHES[type(each.message)] + data
-        for each, data in zip(inputs, messages, strict=True)
-    ]
-    decided = list(_events_bytes(events, _specs_in(inputs, messages)))
+    given = [_input_bytes(*each) for each in zip_longest(inputs, received)]
+    decided = [_event_bytes(each) for each in events]
 
     def pieces(first: int, end: int) -> Iterator[tuple[JournalRecord, bytes]]:
         if end - first <= RECORD_ITEMS:
@@ -107,31 +103,19 @@ def encode_step(
     return list(pieces(0, total))
 
 
-def _message_bytes(message: Input, data: bytes | None) -> bytes:
-    if not (data and data.startswith(format_of(type(message)).header)):
-        data = encode(message)
-    return data[HEADER_BYTES:]
+def _input_bytes(given: JournalInput, data: bytes | None) -> bytes:
+    kind = type(given.message)
+    if not (data and data.startswith(format_of(kind).header)):
+        data = encode(given.message)
+    return _ORIGIN.of(given) + _BRANCHES[kind] + data[HEADER_BYTES:]
 
 
-def _specs_in(inputs: list[JournalInput], messages: list[bytes]) -> dict[int, bytes]:
-    """The bytes of each submitted spec, by its identity. A spec is most of a step's cost."""
-    return {
-        id(request.spec): data[len(lead) :]
-        for each, data in zip(inputs, messages, strict=True)
-        if type(request := each.message) is SubmitJob
-        # Another writer may have spelt a length with more bytes than it needs.
-        and data.startswith(lead := string(request.request) + string(request.user))
-    }
-
-
-def _events_bytes(events: list[Event], specs: dict[int, bytes]) -> Iterator[bytes]:
-    after_spec = _AFTER_SPEC.remembering()
-    for event in events:
-        if type(event) is JobSubmitted and (spec := specs.get(id(event.spec))):
-            data = _BEFORE_SPEC.of(event) + spec + after_spec(event)
-        else:
-            data = _piece_of(type(event)).of(event)
-        yield _BRANCHES[type(event)] + data
+def _event_bytes(event: Event) -> bytes:
+    if type(event) is JobSubmitted:
+        data = _BEFORE_SPEC.of(event) + spec_bytes(event.spec) + _AFTER_SPEC.recalled(event)
+    else:
+        data = _piece_of(type(event)).of(event)
+    return _BRANCHES[type(event)] + data
 
 
 def decode_events(data: bytes) -> JournalRecord | None:

@@ -1,7 +1,6 @@
 """A record's fields in Avro lie end to end, so bytes that are at hand need not be written twice."""
 
 import io
-from collections import deque
 from collections.abc import Callable
 from functools import lru_cache
 from operator import attrgetter, call
@@ -13,7 +12,7 @@ import msgspec
 from gangline.wire.schemas import bare, schema_of_fields
 from gangline.wire.unions import walker
 
-_REMEMBERED = 4
+_REMEMBERED = 16
 
 
 class Piece:
@@ -25,6 +24,7 @@ class Piece:
         self._whole = self._names == names
         self.schema = fastavro.parse_schema(schema_of_fields(kind, self._names))
         self._values = attrgetter(*self._names)
+        self._recent: dict[bytes, bytes] = {}
         fields = [each for each in msgspec.structs.fields(kind) if each.name in self._names]
         self._walks = [
             (each.name, walk) for each in fields if (walk := walker(each.type, writing=True))
@@ -43,19 +43,15 @@ class Piece:
         fastavro.schemaless_writer(out, self.schema, record)
         return out.getvalue()
 
-    def remembering(self) -> Callable[[msgspec.Struct], bytes]:
-        """As `of`, for fields that are likely to be as in one of the last few values."""
-        latest: deque[tuple[object, bytes]] = deque(maxlen=_REMEMBERED)
-
-        def of(value: msgspec.Struct) -> bytes:
-            values = self._values(value)
-            for known, data in latest:
-                if known == values:
-                    return data
-            latest.appendleft((values, data := self.of(value)))
-            return data
-
-        return of
+    def recalled(self, value: msgspec.Struct) -> bytes:
+        """As `of`, for fields that are likely to be as in a recent value."""
+        # Not the values themselves, since maps that differ in order are equal.
+        key = msgspec.msgpack.encode(self._values(value))
+        if (data := self._recent.get(key)) is None:
+            if len(self._recent) == _REMEMBERED:
+                self._recent.clear()
+            data = self._recent[key] = self.of(value)
+        return data
 
 
 @lru_cache(maxsize=1 << 15)

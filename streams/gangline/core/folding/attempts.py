@@ -23,7 +23,7 @@ from gangline.model.jobs import launch_id
 
 def dequeue(state: State, job: Job) -> None:
     job.queued, job.gated, job.not_before = False, False, None
-    state.waiting.discard(job)
+    state.unsorted_waiting.discard(job)
 
 
 def _disown(state: State, job: Job, replicas: list[Replica]) -> None:
@@ -103,11 +103,11 @@ def _gang_placed(state: State, event: e.GangPlaced) -> None:
 @rule
 def _nodes_claimed(state: State, event: e.NodesClaimed) -> None:
     job = state.edit_job(event.job)
-    state.waiting.discard(job)
+    state.unsorted_waiting.discard(job)
     job.claim = Claim(event.nodes, event.victims, event.amounts) if event.nodes else None
     state.index_job(job)
     if job.queued:
-        state.waiting.add(job, state.gangs[job.id])
+        state.unsorted_waiting.add(job, state.gangs[job.id])
 
 
 @rule

@@ -25,7 +25,7 @@ def _enqueue(state: State, job: Job) -> None:
     job.gated = job.is_kept_back
     job.queued = not job.gated
     if job.queued:
-        state.waiting.add(job, state.gangs[job.id])
+        state.unsorted_waiting.add(job, state.gangs[job.id])
     else:
         state.index_job(job)
 
@@ -70,7 +70,7 @@ def _job_rejected(state: State, event: e.JobRejected) -> None:
 @rule
 def _job_updated(state: State, event: e.JobUpdated) -> None:
     job = state.edit_job(event.job)
-    state.waiting.discard(job)
+    state.unsorted_waiting.discard(job)
     if held := dict(state.usage.jobs.get(job.id, {})):
         state.usage.count(job, held, -1, holds_any=False)
     job.spec = replace(

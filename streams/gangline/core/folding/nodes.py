@@ -1,11 +1,7 @@
 """Events about nodes."""
 
 from gangline.core.folding.rules import rule
-from gangline.core.records import (
-    Fault,
-    Node,
-    PastRepair,
-)
+from gangline.core.records import Fault, Node, PastRepair
 from gangline.core.state import State
 from gangline.model import events as e
 

@@ -1,10 +1,8 @@
 """Events about the pool as a whole."""
 
 from gangline.core.folding.rules import rule
-from gangline.core.records import (
-    Answer,
-    Gap,
-)
+from gangline.core.placement.index import Capacity
+from gangline.core.records import Answer, Gap
 from gangline.core.state import State
 from gangline.model import events as e
 
@@ -25,6 +23,9 @@ def _input_ignored(state: State, event: e.InputIgnored) -> None:
 
 @rule
 def _policy_changed(state: State, event: e.PolicyChanged) -> None:
+    # Of the whole policy, only the products bear on a node's room.
+    if list(event.policy.products.items()) != list(state.pool.policy.products.items()):
+        state.capacity = Capacity(state.nodes, event.policy)
     state.pool.policy = event.policy
     state.index_for_policy()
     state.timers.stale_jobs.update(state.jobs)

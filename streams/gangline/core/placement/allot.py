@@ -15,6 +15,9 @@ from gangline.model.jobs import Restart
 from gangline.model.rendezvous import ports_needed
 from gangline.model.shapes import WHOLE
 
+# The node, role and devices that each rank had.
+_Former = dict[int, tuple[str, int, list[int]]]
+
 
 def allot(state: State, job: Job, plan: Plan) -> GangPlaced:
     capacity, take = state.capacity, state.packer.take
@@ -24,19 +27,14 @@ def allot(state: State, job: Job, plan: Plan) -> GangPlaced:
     former = (
         former_ranks(job) if job.attempts and state.pool.policy.keep_nodes and not blocks else {}
     )
-    spots = Counter(spot.node for spot in plan)
+    spots = Counter(spot.node for spot in plan) if former else {}
     cards, allotments = dict[str, list[int]](), []
     # In the plan's order, so that each spot finds the devices as the planner saw them.
     for (role, need, name, count), ranks in zip(plan, _ranks(plan, missing, former), strict=True):
         free = cards.get(name) or cards.setdefault(name, capacity.cards[name].copy())
         kind = capacity.hardware[name].kind
-        devices = [
-            each
-            for rank in ranks
-            if rank in former and former[rank][0] == name
-            for each in former[rank][2]
-        ]
-        alone_here = former and spots[name] == 1 and not kind.unlinked
+        alone_here = spots.get(name) == 1 and not kind.unlinked
+        devices = _former_devices(former, ranks, name) if alone_here else []
         if not (alone_here and _still_free(devices, need, count, free)):
             _, _, devices = take(need, kind, free, count)
         allotments.append(Allotment(name, role, ranks, devices, need.shape, need.share))
@@ -45,10 +43,11 @@ def allot(state: State, job: Job, plan: Plan) -> GangPlaced:
     return GangPlaced(job.id, port, allotments, ports)
 
 
-def _ranks(
-    plan: Plan, missing: list[Sequence[int]], former: dict[int, tuple[str, int, list[int]]]
-) -> list[list[int]]:
+def _ranks(plan: Plan, missing: list[Sequence[int]], former: _Former) -> list[list[int]]:
     """For each spot: the ranks that its node had before, then the lowest that are left."""
+    if not former:
+        lowest = [iter(ranks) for ranks in missing]
+        return [list(islice(lowest[spot.role], spot.replicas)) for spot in plan]
     sizes = Counter[int]()
     for spot in plan:
         sizes[spot.role] += spot.replicas
@@ -66,6 +65,11 @@ def _ranks(
         sorted([*ranks, *islice(rest[spot.role], spot.replicas - len(ranks))])
         for spot, ranks in zip(plan, chosen, strict=True)
     ]
+
+
+def _former_devices(former: _Former, ranks: list[int], node: str) -> list[int]:
+    had = (former[rank] for rank in ranks if rank in former)
+    return [device for name, _, devices in had if name == node for device in devices]
 
 
 def _still_free(devices: list[int], need: Need, count: int, free: list[int]) -> bool:

@@ -1,8 +1,8 @@
 """The ports that replicas meet on, by address, since several nodes may share a host."""
 
 import zlib
-from collections import Counter
 from collections.abc import Collection, Iterable
+from functools import cache
 
 from gangline.core.records import Job, Replica
 from gangline.model.rendezvous import ports_needed
@@ -13,6 +13,7 @@ FIRST_PORT, PORTS, EPHEMERAL = 20_000, 10_000, 32_768
 TRIES = 100
 
 
+@cache
 def all_listen(framework: str | None) -> bool:
     """Else only rank 0 does."""
     return ports_needed(framework, 1) > ports_needed(framework, 0)
@@ -20,14 +21,14 @@ def all_listen(framework: str | None) -> bool:
 
 class Ports:
     def __init__(self) -> None:
-        self._taken: dict[str, Counter[int]] = {}
+        self._taken: dict[str, dict[int, int]] = {}
 
     def count(self, replica: Replica, sign: int) -> None:
         if replica.listens:
             address, first, size = replica.listens
-            taken = self._taken.get(address) or self._taken.setdefault(address, Counter())
+            taken = self._taken.setdefault(address, {})
             for port in range(first, first + size):
-                if holders := taken[port] + sign:
+                if holders := taken.get(port, 0) + sign:
                     taken[port] = holders
                 else:
                     del taken[port]

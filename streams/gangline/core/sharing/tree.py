@@ -96,12 +96,7 @@ def admit(policy: Policy, spec: JobSpec) -> tuple[JobSpec, list[str]]:
         if cpu or memory
         else spec.roles
     )
-    if (name, roles, limit := spec.time_limit_ms or default) != (
-        spec.queue,
-        spec.roles,
-        spec.time_limit_ms,
-    ):
-        spec = replace(spec, queue=name, roles=roles, time_limit_ms=limit)
+    spec = replace(spec, queue=name, roles=roles, time_limit_ms=spec.time_limit_ms or default)
     problems = []
     for each, queue in chain.items():
         if queue.state is not QueueState.OPEN:

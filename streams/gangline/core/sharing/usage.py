@@ -47,7 +47,8 @@ class Usage:
 
     def change(self, job: Job, amounts: Amounts, sign: int, *, holds_any: bool) -> None:
         for queue in lineage(job.spec.queue):
-            self._pool.recent[queue] = Recent(self._pool.time, self.recent(queue))
+            if not (before := self._pool.recent.get(queue)) or before.time != self._pool.time:
+                self._pool.recent[queue] = Recent(self._pool.time, self.recent(queue))
         self.count(job, amounts, sign, holds_any=holds_any)
 
     def count(self, job: Job, amounts: Amounts, sign: int, *, holds_any: bool) -> None:

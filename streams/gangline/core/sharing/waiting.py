@@ -74,8 +74,23 @@ class Waiting:
         self.claimants: dict[str, Line] = {}
         self.queues: dict[str, _Queue] = {}
         self.by_reservation: dict[str, dict[bytes, Line]] = {}
+        # A fold may see a new job start before anyone asks what waits.
+        self._newcomers: dict[str, tuple[Job, Gang]] = {}
 
     def add(self, job: Job, gang: Gang) -> None:
+        if job.attempts:
+            self._index(job, gang)
+        else:
+            self._newcomers[job.id] = job, gang
+
+    def refreshed(self) -> "Waiting":
+        if self._newcomers:
+            newcomers, self._newcomers = self._newcomers, {}
+            for job, gang in newcomers.values():
+                self._index(job, gang)
+        return self
+
+    def _index(self, job: Job, gang: Gang) -> None:
         spec, demand = job.spec, demand_of(job, gang, self._policy)
         if job.claim:
             self.line_of[job.id] = self.claimants[job.id] = Line(b"", job, demand)
@@ -103,6 +118,7 @@ class Waiting:
         self.line_of[job.id] = line
 
     def discard(self, job: Job) -> None:
+        self._newcomers.pop(job.id, None)
         line = self.line_of.pop(job.id, None)
         if line is None or self.claimants.pop(job.id, None) is not None:
             return

@@ -68,7 +68,7 @@ def _first(places: list[Place]) -> Place | None:
 
 
 def _set_queue(draft: Draft, part: Part, key: str) -> None:
-    if problem := next(name_problems("", part.word(key)), None):
+    if problem := next(iter(name_problems("", part.word(key))), None):
         part.refuse(key, problem.cause, Reason.QUEUE)
     else:
         draft.set(queue=part.word(key))

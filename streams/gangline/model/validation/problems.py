@@ -22,23 +22,26 @@ class Problem(NamedTuple):
         return f"{self.field}: {self.cause}" if self.field else self.cause
 
 
-def name_problems(field: str, name: str) -> Iterator[Problem]:
+def name_problems(field: str, name: str) -> list[Problem]:
     if len(name) > limits.NAME_LENGTH:
-        yield Problem(field, f"is longer than {limits.NAME_LENGTH} characters")
-    elif not _NAME.match(name):
+        return [Problem(field, f"is longer than {limits.NAME_LENGTH} characters")]
+    if not _NAME.match(name):
         rule = "must start with a letter or digit and hold only those, '.', '_' and '-'"
-        yield Problem(field, f"{name!r} {rule}")
+        return [Problem(field, f"{name!r} {rule}")]
+    return []
 
 
-def outside(field: str, value: int, least: int, most: int) -> Iterator[Problem]:
-    if not least <= value <= most:
-        yield Problem(field, f"must be from {least:,} to {most:,}, not {value:,}")
+def outside(field: str, value: int, least: int, most: int) -> list[Problem]:
+    if least <= value <= most:
+        return []
+    return [Problem(field, f"must be from {least:,} to {most:,}, not {value:,}")]
 
 
-def duration_problems(field: str, value: int | None, least: int) -> Iterator[Problem]:
-    if value is not None and not least <= value <= limits.DURATION_MS:
-        bounds = f"{format_duration(least)} to {format_duration(limits.DURATION_MS)}"
-        yield Problem(field, f"must be from {bounds}")
+def duration_problems(field: str, value: int | None, least: int) -> list[Problem]:
+    if value is None or least <= value <= limits.DURATION_MS:
+        return []
+    bounds = f"{format_duration(least)} to {format_duration(limits.DURATION_MS)}"
+    return [Problem(field, f"must be from {bounds}")]
 
 
 def text_problems(field: str, text: str) -> Iterator[Problem]:
