@@ -77,8 +77,13 @@ def peer(name):
     return lambda args: [(name, peers.run_peer(args.peers, name, args.nodes, args.replicas))]
 
 
-PARTS = {"YARN": peer("YARN")}
-PARTS |= {each.__name__: each for each in (burst, separate, mixed, faults, beats, hold, tenfold)}
+def named(*parts):
+    return {each.__name__: each for each in parts}
+
+
+# What is compared runs close together.
+PARTS = {"YARN": peer("YARN")} | named(burst, mixed, faults, separate)
+PARTS |= {"Kubernetes": peer("Kubernetes")} | named(beats, hold, tenfold)
 PARTS |= {name: peer(name) for name in peers.RUNNERS}
 
 

@@ -23,6 +23,7 @@ class Clock:
         self._lead = floor_ms - steady_ms()
 
     def now(self) -> int:
-        steady = self._steady_ms()
-        self._lead = max(self._lead, self._wall_ms() - steady)
+        # In this order, or a pause between the two would put it ahead for good.
+        wall, steady = self._wall_ms(), self._steady_ms()
+        self._lead = max(self._lead, wall - steady)
         return steady + self._lead

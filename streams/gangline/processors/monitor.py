@@ -123,8 +123,7 @@ class Monitor:
             return
         numbers = [n for topic, n in self._app.consumer.assignment() if topic == self._heartbeats]
         await asyncio.gather(*map(self._send_ticks, numbers))
-        if all(hold.tenure.caught_up for hold in self._holds.values()):
-            announce_ready()
+        self._announce_if_ready()
         if self._written and not self._app.rebalancing:
             offsets, self._written = self._written, {}
             await commit(self._app, offsets)
@@ -189,6 +188,11 @@ class Monitor:
         hold.offsets[source] = run[-1].offset + 1
         if ticked and not self._app.rebalancing and hold is self._hold(source.partition):
             self._write(hold)
+            self._announce_if_ready()
+
+    def _announce_if_ready(self) -> None:
+        if all(hold.tenure.caught_up for hold in self._holds.values()):
+            announce_ready()
 
     def _record_of(self, news: NodeReport | MonitorGap) -> tuple[bytes, bytes]:
         """Its value and key."""
