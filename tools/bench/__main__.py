@@ -89,7 +89,7 @@ PARTS |= {name: peer(name) for name in peers.RUNNERS}
 
 def loop_ms():
     """On a shared host this can double, and then parts before and after do not compare."""
-    return round(1000 * min(timeit.repeat("sorted(map(str, range(5000)))", number=50, repeat=5)))
+    return round(1000 * timeit.timeit("sorted(map(str, range(5000)))", number=3000))
 
 
 def main():

@@ -232,7 +232,7 @@ class _Pass:
         # A large gang does better to wait a grace period than to take a node that just failed.
         if (
             line.recovering
-            and self._may_preempt(line)
+            and self._could_preempt(line)
             and risky_nodes(state, job, nodes_in(plan))
             and self._preempt_for(line, risky_nodes(state, job))
         ):
@@ -272,8 +272,11 @@ class _Pass:
             fence.reset()
         return shifted
 
+    def _could_preempt(self, line: Line) -> bool:
+        return self._may_preempt(line) and self._evictor.could_free_enough(line, self._promised)
+
     def _make_way(self, line: Line) -> bool:
-        if not self._may_preempt(line):
+        if not self._could_preempt(line):
             return False
         risky = risky_nodes(self._state, self._state.jobs[line.first]) if line.recovering else {}
         return self._preempt_for(line, risky) or (bool(risky) and self._preempt_for(line, {}))

@@ -121,10 +121,10 @@ class Supply:
         dear = []
         for offer in offers:
             if (asked := cost(offer)) > 0:
-                dear.append(offer)
+                dear.append((asked, offer))
             elif not asked:
                 yield offer
-        yield from sorted(dear, key=cost)
+        yield from map(itemgetter(1), sorted(dear, key=itemgetter(0)))
 
     def _all(self, need: Need) -> Iterable[_Found]:
         unchanged, hidden = self.packer.ranked(need, self._index), self._changes.__contains__

@@ -29,12 +29,13 @@ class Evictor:
         self._claims: dict[object, Claims] = {}
         self._claims_as_of = 0
 
+    def could_free_enough(self, line: Line, promised: Accounts) -> bool:
+        """Ask before `claim_room`, which costs far more."""
+        claims, free = self._claims_of(line, promised), self._turn.state.capacity.free
+        return bool(claims) and line.size[0] <= free.devices + claims.devices
+
     def claim_room(self, line: Line, closed: dict[str, Room | None], promised: Accounts) -> bool:
-        turn, state = self._turn, self._turn.state
-        if not (claims := self._claims_of(line, promised)):
-            return False
-        if line.size[0] > state.capacity.free.devices + claims.devices:
-            return False
+        turn, state, claims = self._turn, self._turn.state, self._claims_of(line, promised)
         if self._searches >= SEARCHES * (8 if self._thorough else 1):
             self._wakes += [] if self._thorough else [turn.now + THOROUGH_MS]
             return False
