@@ -88,9 +88,11 @@ def tenfold():
     """For each kind of growth, the CPU seconds and added MiB of the small case and of the large."""
     spawning = multiprocessing.get_context("spawn")
 
-    def median(kind, size):
-        runs = [pool.submit(_measure, kind, size).result() for _ in range(RUNS)]
-        return [statistics.median(each) for each in zip(*runs, strict=True)]
+    def medians(kind, size):
+        """The two cases take turns, so that both meet the same noise."""
+        runs = [pool.submit(_measure, kind, each).result() for each in [size, 10 * size] * RUNS]
+        cases = (zip(*runs[first::2], strict=True) for first in (0, 1))
+        return [[statistics.median(each) for each in case] for case in cases]
 
     with ProcessPoolExecutor(1, spawning, max_tasks_per_child=1) as pool:
-        return {kind: [median(kind, size), median(kind, 10 * size)] for kind, size in SMALL.items()}
+        return {kind: medians(kind, size) for kind, size in SMALL.items()}
