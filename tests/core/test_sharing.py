@@ -183,13 +183,13 @@ class Exhaustive:
 
     def __init__(self, lines, turns):
         self._lines, self._turns = list(lines), turns
-        self.add = self._lines.append
+        self.add, self.rest = self._lines.append, self._lines.copy
 
     def note_change(self, turns):
         self._turns = turns
         turns.forget()
 
-    def pop(self):
+    def pop(self, is_hopeless):
         if not self._lines:
             return None
         self._lines.remove(line := min(self._lines, key=self._turns.place))

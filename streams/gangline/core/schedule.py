@@ -1,6 +1,6 @@
 """One pass over the waiting jobs: start those that fit, and make way for those that should."""
 
-from itertools import islice
+from itertools import filterfalse, islice
 
 from gangline.core.jobs.moves import grow_back, heed_warnings, wishes
 from gangline.core.jobs.recovery import best_plan, risky_nodes
@@ -83,8 +83,9 @@ class _Pass:
         self._shifts = self._changes = 0
         self._over_limit: set[bytes] = set()
         # If known, the only lines that may start. The rest can but stand in their way.
-        self._hopeful: set[Line] | None = None
-        self._preemptors: dict[tuple[str, int, bool, int], bool] = {}
+        self._arrivals: set[Line] | None = None
+        self._may_preempt: dict[tuple[str, int, bool], bool] = {}
+        self._passed_over: list[Line] = []
 
     def run(self, emitted: int) -> int | None:
         """Returns when the queue should next be looked at though nothing happens.
@@ -93,7 +94,7 @@ class _Pass:
         """
         self._serve_claimants()
         if len(self._turn.events) == emitted:
-            self._hopeful = only_arrivals(self._turn)
+            self._arrivals = only_arrivals(self._turn)
         self._note_claims()
         state, seen = self._state, set[bytes]()
         while lines := next_lines(self._turn, seen, thorough=self._thorough):
@@ -101,17 +102,23 @@ class _Pass:
             if not self._serve(lines) or (changes == self._changes and not self._thorough):
                 break
         saw_all = seen.issuperset(islice(state.waiting.lines, len(seen) + 1))
-        if not self._thorough and not (saw_all and self._hopeful is None):
+        if not self._thorough and not (saw_all and self._arrivals is None):
             self._wakes.append(self._turn.now + THOROUGH_MS)
         return min(self._wakes, default=None)
 
     def _serve(self, lines: list[Line]) -> bool:
         """Say whether later lines may still be served."""
-        if all(map(self._is_hopeless, lines)) and len(lines) == len(self._state.waiting.lines):
-            return False
-        lineup = Lineup(lines, self._turns)
-        while self._hopeful != set() and (first := lineup.pop()):
+        for line in lines:
+            if (kind := (line.queue, line.priority, line.recovering)) not in self._may_preempt:
+                self._may_preempt[kind] = may_preempt(self._state, line)
+        # A hopeless line matters only to a hopeful one behind it.
+        self._passed_over += lines
+        if not (hopeful := dict.fromkeys(filterfalse(self._is_hopeless, lines))):
+            return True
+        lineup = Lineup(self._passed_over, self._turns)
+        while hopeful and (first := lineup.pop(self._is_hopeless)):
             place, line = first
+            hopeful.pop(line, None)
             if not self._is_hopeless(line) and (
                 self._start_one(line, place) or self._make_way(line)
             ):
@@ -119,28 +126,23 @@ class _Pass:
                 lineup.note_change(self._turns)
                 if line.jobs:
                     lineup.add(line)
-                    continue
-                if self._state.expanding:
+                    hopeful[line] = None
+                elif self._state.expanding:
                     return False  # members that are yet to be submitted may come before the rest
             elif self._policy.order is not Order.GREEDY and self._stands_in_the_way(line, place):
                 return False
-            if self._hopeful:
-                self._hopeful.discard(line)
+            while hopeful and self._is_hopeless(next(reversed(hopeful))):
+                hopeful.popitem()
+        self._passed_over = lineup.rest()
         return True
 
     def _is_hopeless(self, line: Line) -> bool:
-        if self._hopeful is not None and line not in self._hopeful:
+        """Once it is, it stays so for the whole pass."""
+        if self._arrivals is not None and line not in self._arrivals:
             return True
         if line.size[0] <= self._state.capacity.free.devices:
             return False
-        return not self._may_preempt(line)
-
-    def _may_preempt(self, line: Line) -> bool:
-        # Within a pass, kinds of job to preempt can only be added.
-        kind = (line.queue, line.priority, line.recovering, len(self._state.usage.preemptible))
-        if kind not in self._preemptors:
-            self._preemptors[kind] = may_preempt(self._state, line)
-        return self._preemptors[kind]
+        return not self._may_preempt[line.queue, line.priority, line.recovering]
 
     def _stands_in_the_way(self, line: Line, place: Place) -> bool:
         """Note a line that cannot start. One that waits for its own queue's limit holds nothing."""
@@ -273,7 +275,8 @@ class _Pass:
         return shifted
 
     def _could_preempt(self, line: Line) -> bool:
-        return self._may_preempt(line) and self._evictor.could_free_enough(line, self._promised)
+        allowed = may_preempt(self._state, line)
+        return allowed and self._evictor.could_free_enough(line, self._promised)
 
     def _make_way(self, line: Line) -> bool:
         if not self._could_preempt(line):

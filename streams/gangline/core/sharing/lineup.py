@@ -4,7 +4,7 @@ A start moves all the lines of a queue, and looking at each again would be quadr
 move together form a group, and only the first of each group competes.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from heapq import heappop, heappush
 from itertools import count
 
@@ -12,7 +12,7 @@ from gangline.core.sharing.order import Place, Turns
 from gangline.core.sharing.waiting import Line
 
 # Each line's order in its group, and its place as of so many changes.
-_Group = list[tuple[tuple[object, ...], int, Place, Line]]
+_Group = list[tuple[tuple[bool, tuple[int, int], int], int, Place, Line]]
 
 
 class Lineup:
@@ -36,12 +36,15 @@ class Lineup:
         if group[0][-1] is line:
             heappush(self._firsts, (place, next(self._tickets), self._changes, line, group))
 
-    def pop(self) -> tuple[Place, Line] | None:
+    def pop(self, is_hopeless: Callable[[Line], bool]) -> tuple[Place, Line] | None:
+        """One that cannot start anyway is not looked at again, and so may come early."""
         while self._firsts:
             place, _, changes, line, group = heappop(self._firsts)
             if not group or group[0][-1] is not line:
                 continue
-            now = place if changes == self._changes else self._turns.place(line)
+            now = (
+                place if changes == self._changes or is_hopeless(line) else self._turns.place(line)
+            )
             if now == place:
                 self._drop_first(group, place)
                 return place, line
@@ -52,10 +55,13 @@ class Lineup:
                 self.add(line, now)
         return None
 
+    def rest(self) -> list[Line]:
+        return [each[-1] for group in self._groups.values() for each in group]
+
     def _drop_first(self, group: _Group, its_place: Place) -> None:
         heappop(group)
         if group:
-            _, changes, place, line = group[0]
+            order, changes, place, line = group[0]
             if changes != self._changes:
-                place = place._replace(shares=its_place.shares)
+                place = Place(*its_place[:4], *order)
             heappush(self._firsts, (place, next(self._tickets), changes, line, group))

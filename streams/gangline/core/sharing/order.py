@@ -1,5 +1,6 @@
 """Whose turn it is."""
 
+from operator import itemgetter
 from typing import NamedTuple
 
 from gangline.core.records import Job
@@ -79,8 +80,8 @@ class Turns:
         """Lines of one group have places that differ only `within_group`."""
         if not self._contested:
             return place.rank
-        borrows = [each for each, _ in place.shares]
-        return place.rank, line.queue, self._scale(line, place.patient), *borrows
+        borrows = map(itemgetter(0), place.shares)
+        return place[:3], line.queue, self._scale(line, place.patient), *borrows
 
     def overdue_at(self, line: Line, job: Job) -> int:
         """From then on it goes by age instead of size, and nodes are held for it."""
@@ -115,8 +116,8 @@ class Turns:
 
     def _scale(self, line: Line, patient: bool) -> float:
         """Else an overdue gang's queue would stay level with the rest, and its hold come and go."""
-        balanced = self._policy.order is Order.BALANCED
-        return 0.5 if balanced and not patient and self._is_big(line) else 1.0
+        overdue = not patient and self._policy.order is Order.BALANCED
+        return 0.5 if overdue and self._is_big(line) else 1.0
 
     def _is_big(self, line: Line) -> bool:
         devices, cpu, _ = self._state.packer.largest
