@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 # An open transaction holds up every reader, so a dead decider's must lapse soon.
 TRANSACTION_TIMEOUT_MS = 10_000
 IDLE_MS = 1000
-EXITS_WAIT_MS = 10
+EXITS_WAIT_MS, MOST_EXITS_HELD = 10, 256
 CHECKPOINT_MS = 1000 * CHECKPOINT_S
 COMMIT_TIMEOUT_S = 2 * TRANSACTION_TIMEOUT_MS / 1000
 SNAPSHOT_EVENTS = 20_000
@@ -111,8 +111,10 @@ class _Decider:
 
     async def _gather(self, inbox: Inbox, timeout_ms: int) -> Batch:
         batch, until = await inbox.take(timeout_ms), self._clock.now() + EXITS_WAIT_MS
-        while (left := until - self._clock.now()) > 0 and only_part_of_a_stop(
-            self._state, batch.messages
+        while (
+            len(batch.inputs) < MOST_EXITS_HELD
+            and (left := until - self._clock.now()) > 0
+            and only_part_of_a_stop(self._state, batch.messages)
         ):
             batch.extend(await inbox.take(left))
         return batch
