@@ -1,6 +1,6 @@
 """A step's commands as bytes. What a gang or a sweep shares is written once."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 from gangline.model.commands import Command, Launch, Start, Stop
@@ -42,10 +42,16 @@ def _stop(stop: Stop) -> bytes:
     return string(stop.launch) + _TERMS.recalled(stop)
 
 
-def _launch(launch: Launch) -> bytes:
+def _bare_launch(launch: Launch) -> bytes:
     return string(launch.id) + long(launch.rank) + _devices(*launch.devices)
 
 
 @lru_cache(maxsize=1024)
 def _devices(*indexes: int) -> bytes:
     return array([*map(long, indexes)])
+
+
+# A launch is written once for each replica, so by hand, unless it gains a field.
+_launch: Callable[[Launch], bytes] = (
+    _bare_launch if Launch.__struct_fields__ == ("id", "rank", "devices") else Piece(Launch).of
+)
