@@ -1,7 +1,5 @@
 """The cheapest load for a decider: requests and node reports, put straight on its topics."""
 
-import time
-
 from confluent_kafka import Producer
 
 from gangline.model.nodes import (
@@ -15,6 +13,7 @@ from gangline.model.nodes import (
 from gangline.model.requests import SubmitJob
 from gangline.model.workload import gang_spec
 from gangline.wire.codec import encode
+from gangline.wire.wall_clock import now_ms
 from tools.chaos.outsider import decode, open_topic
 
 OFFER = Registration("127.0.0.1", 96_000, 1 << 20, [Device(n, "gpu") for n in range(8)])
@@ -63,5 +62,5 @@ class Feed:
         self._reports += 1
         replicas = list(self._held[node].values())
         beat = Heartbeat(node, "boot", "feed", self._reports, OFFER, sequence, replicas=replicas)
-        report = NodeReport(0, self._reports, time.time_ns() // 1_000_000, beat)
+        report = NodeReport(0, self._reports, now_ms(), beat)
         self._producer.produce("gangline.node-changes", encode(report), node, partition=0)

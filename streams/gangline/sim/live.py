@@ -20,7 +20,6 @@ from gangline.model.base import Refused
 from gangline.model.commands import Command
 from gangline.model.events import GangPlaced, Presence
 from gangline.model.faults import FaultEvent
-from gangline.model.journal import JournalRecord
 from gangline.model.nodes import Heartbeat
 from gangline.model.programs import Program
 from gangline.model.requests import (
@@ -40,6 +39,7 @@ from gangline.sim.stage import Costs, Stage
 from gangline.wire.bus import Bus, Consumer, Producer, Record
 from gangline.wire.codec import encode
 from gangline.wire.journal import Cursor, fold
+from gangline.wire.journal_reading import events_in
 from gangline.wire.topics import Topic
 from gangline.wire.wall_clock import now_ms
 
@@ -146,7 +146,7 @@ class LiveRun:
             machines[command.node].receive(command)
 
     async def _fold(self, raw: Record) -> None:
-        record = await self._bus.decode_own(raw, JournalRecord)
+        record = await events_in(self._bus, raw)
         fold(self._state, self._cursor, record, raw.value, raw.offset)
         self._whole_steps = record.step - (not record.last)
         self._stage.observe(record.events)

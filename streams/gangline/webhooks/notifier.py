@@ -16,12 +16,12 @@ from aiokafka import ConsumerRebalanceListener
 from aiokafka.errors import KafkaError
 
 from gangline.core.records import Job
-from gangline.model.journal import JournalRecord
 from gangline.processors.views import Views, open_views
 from gangline.webhooks.courier import Courier
 from gangline.webhooks.notices import Knowledge, notices_of
 from gangline.webhooks.outbox import GIVE_UP_MS, Outbox
 from gangline.wire.bus import Bus, Consumer, Record, Unreachable
+from gangline.wire.journal_reading import events_in
 from gangline.wire.tasks import until_first_ends
 from gangline.wire.topics import Topic
 
@@ -102,7 +102,7 @@ class _Reader(ConsumerRebalanceListener):  # type: ignore[misc]
         )
 
     async def _take(self, pool: int, records: list[Record]) -> None:
-        decoded = [await self._bus.decode_own(each, JournalRecord) for each in records]
+        decoded = [await events_in(self._bus, each) for each in records]
         state, outbox = self._views.states[pool], self._outbox
         await self._views.until(lambda: state.pool.step >= decoded[-1].step)
         # No waiting from here on, so that the notices and the position are stored together.

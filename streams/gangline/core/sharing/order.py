@@ -81,7 +81,7 @@ class Turns:
         if not self._contested:
             return place.rank
         borrows = map(itemgetter(0), place.shares)
-        return place[:3], line.queue, self._scale(line, place.patient), *borrows
+        return place.rank, line.queue, self._scale(line, place.patient), *borrows
 
     def overdue_at(self, line: Line, job: Job) -> int:
         """From then on it goes by age instead of size, and nodes are held for it."""
